@@ -4,34 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beam_tok.bpe.tokenizer import Tokenizer as Tokenizer
     from beam_tok.errors import BeamTokError as BeamTokError
     from beam_tok.text.segment import segment as segment
-    from beam_tok.transforms.count import CountWords as CountWords
+    from beam_tok.tokenizer.tokenizer import Tokenizer as Tokenizer
+    from beam_tok.transforms._beam.runners import make_pipeline as make_pipeline
+    from beam_tok.transforms.count_words import CountWords as CountWords
     from beam_tok.transforms.encode import Encode as Encode
-    from beam_tok.transforms.read import ReadCorpus as ReadCorpus
-    from beam_tok.transforms.runners import make_pipeline as make_pipeline
+    from beam_tok.transforms.read_corpus import ReadCorpus as ReadCorpus
     from beam_tok.transforms.stored_counts import ReadCounts as ReadCounts
     from beam_tok.transforms.stored_counts import WriteCounts as WriteCounts
-    from beam_tok.transforms.train import TrainBpe as TrainBpe
-    from beam_tok.transforms.update import UpdateDataset as UpdateDataset
-    from beam_tok.transforms.write import WriteTokens as WriteTokens
+    from beam_tok.transforms.train_bpe import TrainBpe as TrainBpe
+    from beam_tok.transforms.update_dataset import UpdateDataset as UpdateDataset
+    from beam_tok.transforms.write_tokens import WriteTokens as WriteTokens
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `Tokenizer` does not import Beam and `--help` imports nothing.
 _HOMES = {
     "BeamTokError": "errors",
-    "CountWords": "transforms.count",
+    "CountWords": "transforms.count_words",
     "Encode": "transforms.encode",
-    "ReadCorpus": "transforms.read",
+    "ReadCorpus": "transforms.read_corpus",
     "ReadCounts": "transforms.stored_counts",
-    "Tokenizer": "bpe.tokenizer",
-    "TrainBpe": "transforms.train",
-    "UpdateDataset": "transforms.update",
+    "Tokenizer": "tokenizer.tokenizer",
+    "TrainBpe": "transforms.train_bpe",
+    "UpdateDataset": "transforms.update_dataset",
     "WriteCounts": "transforms.stored_counts",
-    "WriteTokens": "transforms.write",
-    "make_pipeline": "transforms.runners",
+    "WriteTokens": "transforms.write_tokens",
+    "make_pipeline": "transforms._beam.runners",
     "segment": "text.segment",
 }
 __all__ = list(_HOMES)

@@ -16,7 +16,7 @@ from harness import CORPORA, WORK, best_of, row, table, texts_in
 from side_by_side import COPIES, PYTHON, both_models, install_peers
 
 from beam_tok import Encode, ReadCorpus, Tokenizer, TrainBpe, make_pipeline, segment
-from beam_tok.bpe import encoder
+from beam_tok.tokenizer.bpe import encoder
 
 SHORT = 60  # characters
 RUNS = 3

@@ -15,7 +15,7 @@ from harness import BEAM_TOK, HERE, WORK, Command, measure, median, row, table, 
 from side_by_side import OUTPUT, WITH_OLD_TOKENIZERS, as_plain_text, both_models, install_peers, peer
 from wide import lines_of, saved, three_languages
 
-from beam_tok.bpe.foreign import download
+from beam_tok.tokenizer.library import download
 
 SAMPLE, TOKENIZER, NOTHING = HERE.parent / "pipelines/sample", WORK / "overheads-tokenizer", WORK / "nothing"
 

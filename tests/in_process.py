@@ -4,16 +4,16 @@ import random
 
 import numpy as np
 
-from beam_tok.bpe.alphabet import lay_foundation
-from beam_tok.bpe.finishing import to_tokenizer
-from beam_tok.bpe.rounds import Training, play_round
-from beam_tok.bpe.sampling import WHOLE
-from beam_tok.bpe.symbol_table import list_pairs, to_symbols
-from beam_tok.bpe.word_table import WordCounter
 from beam_tok.options import TrainOptions
+from beam_tok.tables.sampling import WHOLE
+from beam_tok.tables.symbol_table import list_pairs, to_symbols
+from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.pattern import current_pattern
 from beam_tok.text.scanner import scanner_for
 from beam_tok.text.texts import Texts
+from beam_tok.training.alphabet import lay_foundation
+from beam_tok.training.finishing import to_tokenizer
+from beam_tok.training.rounds import Training, play_round
 
 
 def tally(parts):

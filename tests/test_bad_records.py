@@ -12,7 +12,7 @@ from input_files import JSONL, RECORDS, read, saved, zstd
 from jobs import collect, command, error_of, json_in, rows_of
 
 from beam_tok import BeamTokError, Encode, ReadCorpus
-from beam_tok.corpus import lines
+from beam_tok.corpus.formats import lines
 
 BAD = {
     b'{"text": "cut': "broken JSON",

@@ -10,12 +10,12 @@ from in_process import begin, merges_of, random_word_counts, tally
 from jobs import SEPARATE_PROCESSES, cli, error_of, json_in, train_files, write_jsonl
 from random_text import phrases
 
-from beam_tok.bpe import rounds
-from beam_tok.bpe.finishing import to_tokenizer
-from beam_tok.bpe.pair_map import pair_keys, pair_map
-from beam_tok.bpe.rounds import play_round
-from beam_tok.bpe.sampling import WHOLE, cells_by_priority, sample, threshold_to_fit
-from beam_tok.bpe.symbol_table import cut, lengths_of, list_pairs, symbols_of, to_symbols
+from beam_tok.tables.pair_map import pair_keys, pair_map
+from beam_tok.tables.sampling import WHOLE, cells_by_priority, sample, threshold_to_fit
+from beam_tok.tables.symbol_table import cut, lengths_of, list_pairs, symbols_of, to_symbols
+from beam_tok.training import rounds
+from beam_tok.training.finishing import to_tokenizer
+from beam_tok.training.rounds import play_round
 
 
 def one_round(tables, training, threshold):

@@ -9,8 +9,8 @@ from input_files import read, saved
 
 from beam_tok.corpus.batch import Unreadable
 from beam_tok.corpus.columns import to_column
-from beam_tok.corpus.jsonl import JsonLines
-from beam_tok.corpus.lines import Lines
+from beam_tok.corpus.formats.jsonl import JsonLines
+from beam_tok.corpus.formats.lines import Lines
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import Texts
 

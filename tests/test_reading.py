@@ -8,7 +8,7 @@ from input_files import JSONL, PLAIN, RECORDS, TEXTS, read, saved, zstd
 from jobs import encode_files, write_jsonl
 
 from beam_tok import BeamTokError
-from beam_tok.corpus import lines
+from beam_tok.corpus.formats import lines
 
 
 @pytest.mark.parametrize(

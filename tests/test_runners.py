@@ -24,7 +24,7 @@ from jobs import (
 from random_text import phrases
 
 from beam_tok import make_pipeline
-from beam_tok.transforms.shipping import pack_wheel
+from beam_tok.transforms._beam.shipping import pack_wheel
 
 # Beam's own entry point for this listens on every interface.
 WORKER_POOL = """
@@ -114,6 +114,6 @@ def test_workers_in_containers_are_sent_the_package():
 def test_the_wheel_for_workers_installs_and_runs(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--target", tmp_path / "site"]
     subprocess.run([*pip, pack_wheel(str(tmp_path))], check=True)
-    program = "import beam_tok.transforms.train as module; print(module.__file__)"
+    program = "import beam_tok.transforms.train_bpe as module; print(module.__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path / "site", text=True)
     assert found.startswith(str(tmp_path))

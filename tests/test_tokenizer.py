@@ -16,8 +16,8 @@ from jobs import encode_files, json_in, sample_texts, train, write_jsonl
 from random_text import NORMALISATION_TRAPS, any_unicode, tricky_texts
 
 from beam_tok import BeamTokError, Tokenizer
-from beam_tok.bpe import encoder, short_texts
-from beam_tok.bpe.hf_format import model_json
+from beam_tok.tokenizer.bpe import encoder, short_texts
+from beam_tok.tokenizer.bpe.hf_format import model_json
 
 
 def test_ids_equal_the_references_on_random_models():

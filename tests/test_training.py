@@ -7,7 +7,7 @@ from in_process import merges_of, random_word_counts, train_on_counts
 from jobs import SAMPLE, SEPARATE_PROCESSES, cli, sample_texts, train, write_jsonl
 
 from beam_tok import segment
-from beam_tok.bpe import merging
+from beam_tok.training import merging
 
 
 def test_the_textbook_example():

@@ -1,1 +1,1 @@
-"""Options in, pipeline run, summary out."""
+"""The `beam-tok` command: one file for each subcommand, and what they share."""

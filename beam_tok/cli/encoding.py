@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 import beam_tok
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.cli.job import Job
-from beam_tok.corpus import ledger
-from beam_tok.corpus.manifest import finish_run
-from beam_tok.corpus.plan import Plan
-from beam_tok.corpus.update import Update
+from beam_tok.dataset import ledger
+from beam_tok.dataset.manifest import finish_run
+from beam_tok.dataset.plan import Plan
+from beam_tok.dataset.update import Update
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions, check_unk_rate
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 class Encoding(NamedTuple):
@@ -48,7 +48,7 @@ def add_encoding(job: Job, tokenizer: Any, dataset: str) -> Encoding | None:
         job.results["dataset"] = lambda: _without_shards(manifest, dataset)
         return None
 
-    from beam_tok.transforms.update import read_needed
+    from beam_tok.transforms.update_dataset import read_needed
 
     if not update.overwrite:
         update.begin(plan)  # so that the workers' own plan need not hash moved files again

@@ -37,7 +37,7 @@ class PipelineCommand(click.Command):
             flag, equals, _ = rest[0].partition("=")
             known, taken = ours, own_args
             if flag.startswith("--") and flag not in ours:
-                from beam_tok.transforms.runners import beam_flags
+                from beam_tok.transforms._beam.runners import beam_flags
 
                 known, taken = beam_flags(), beam_args
                 if flag not in known:

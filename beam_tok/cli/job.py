@@ -11,8 +11,8 @@ from beam_tok.cli.display import Phase, announce_compiling
 from beam_tok.cli.flags import chosen
 from beam_tok.cli.process import DRIFTED
 from beam_tok.cli.terminal import note, say
-from beam_tok.corpus.counts import counts_named
 from beam_tok.corpus.shards import absolute, find_shards, paths_named
+from beam_tok.dataset.counts import counts_named
 from beam_tok.options import ReadOptions
 
 Given = dict[str, Any]  # the command's options, by name
@@ -27,7 +27,7 @@ class Job:
         self._pipeline = None
         inputs = [absolute(name) for name in given["inputs"]]
         if given["beam_args"]:  # they also say how to reach object stores
-            from beam_tok.transforms.runners import require_reachable
+            from beam_tok.transforms._beam.runners import require_reachable
 
             require_reachable(self.pipeline, *inputs, self.output)
         counts = {name: counts_named(name) for name in inputs}
@@ -41,7 +41,7 @@ class Job:
     def pipeline(self) -> Any:
         """Importing Beam takes a second, which a run with nothing to do is spared."""
         if self._pipeline is None:
-            from beam_tok.transforms.runners import make_pipeline
+            from beam_tok.transforms._beam.runners import make_pipeline
 
             self._pipeline = make_pipeline(self.given["beam_args"])
         return self._pipeline

@@ -2,8 +2,6 @@
 
 import time
 
-from beam_tok.bpe.files import holds_tokenizer
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.cli.encoding import add_encoding
 from beam_tok.cli.job import Given, Job
 from beam_tok.cli.process import STARTED
@@ -11,6 +9,8 @@ from beam_tok.cli.training import add_counting, add_training, reuse_tokenizer
 from beam_tok.cli.watch import watch
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
+from beam_tok.tokenizer.folder import holds_tokenizer
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 def run(given: Given) -> int:

@@ -6,8 +6,8 @@ import apache_beam as beam
 
 from beam_tok.cli.display import Phase, progress_bars
 from beam_tok.cli.terminal import note
-from beam_tok.corpus.staging import clear_staging
-from beam_tok.transforms.runners import environment_of, is_local, remove_temp_folder
+from beam_tok.dataset.staging import clear_staging
+from beam_tok.transforms._beam.runners import environment_of, is_local, remove_temp_folder
 
 _ONLY_BUILD = ("dry_run", "template_location", "output_executable_path")
 

@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import beam_tok
 from beam_tok import storage
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.cli.display import announce_compiling
 from beam_tok.cli.terminal import inert, say
 from beam_tok.errors import BeamTokError
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 def decode(dataset: str, tokenizer_path: str) -> None:
-    from beam_tok.corpus.token_rows import read_token_rows
+    from beam_tok.dataset.token_rows import read_token_rows
 
     tokenizer = _load(tokenizer_path)
     escape = inert if sys.stdout.isatty() else _keep_on_one_line

@@ -5,11 +5,11 @@ from typing import Any
 
 import beam_tok
 from beam_tok import storage
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.cli.encoding import Encoding
 from beam_tok.cli.job import Job
 from beam_tok.errors import BeamTokError
 from beam_tok.report.page import Request, render
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 # Bytes of input to inspect token by token: enough for steady figures, and in a run too little to slow it.
 _INSPECTED_BY_REPORT, _INSPECTED_BY_RUN = 64 << 20, 2 << 20
@@ -27,7 +27,7 @@ def add_run_report(job: Job, tokenizer: Any, encoding: Encoding | None) -> None:
     """It is measured on the records as they are encoded. With none to encode, an earlier report stays if it can."""
     path, names = f"{job.output}/report.html", ["tokenizer"]
     if encoding:
-        from beam_tok.report.measure import add_report
+        from beam_tok.transforms._beam.report import add_report
 
         request = _request(job, path, names, "the records that this run encoded", checks_input=False)
         return add_report(
@@ -42,7 +42,7 @@ def add_run_report(job: Job, tokenizer: Any, encoding: Encoding | None) -> None:
 def _measure_input(job: Job, request: Request, tokenizers: list[Tokenizer], inspected: int) -> None:
     if not job.corpora:
         return storage.write(request.path, render(request, tokenizers, []))
-    from beam_tok.report.measure import add_report
+    from beam_tok.transforms._beam.report import add_report
 
     size = job.corpus_size()
     read = beam_tok.ReadCorpus(job.corpora, **job.reading)

@@ -3,13 +3,13 @@
 from typing import Any
 
 import beam_tok
-from beam_tok.bpe.files import TRAINING_FILE
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.cli.flags import chosen, flag_for
 from beam_tok.cli.job import Given, Job
-from beam_tok.corpus import counts, ledger
+from beam_tok.dataset import counts, ledger
 from beam_tok.errors import BeamTokError
 from beam_tok.options import CountOptions, TrainOptions
+from beam_tok.tokenizer.folder import TRAINING_FILE
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 def add_counting(job: Job) -> None:

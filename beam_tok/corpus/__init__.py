@@ -1,1 +1,1 @@
-"""Shards in; Parquet parts and their ledger out. No tokenizer logic."""
+"""Finds the input files and reads their records as Arrow batches."""

@@ -11,10 +11,10 @@ from beam_tok import progress, storage
 from beam_tok.corpus.batch import Batch, Parsed, Receipt, Reject, too_large
 from beam_tok.corpus.columns import Types, common_types
 from beam_tok.corpus.digests import Digesting
-from beam_tok.corpus.jsonl import JsonLines
-from beam_tok.corpus.lines import Lines, LongLine, decoded, read_lines
-from beam_tok.corpus.parquet_input import parquet_types, read_parquet
-from beam_tok.corpus.plain_text import parse_passages, parse_text_lines
+from beam_tok.corpus.formats.jsonl import JsonLines
+from beam_tok.corpus.formats.lines import Lines, LongLine, decoded, read_lines
+from beam_tok.corpus.formats.parquet import parquet_types, read_parquet
+from beam_tok.corpus.formats.plain_text import parse_passages, parse_text_lines
 from beam_tok.corpus.shards import UNSUPPORTED, Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_tok.bpe.model import Model
+from beam_tok.tokenizer.bpe.model import Model
 
 WIDTH, HEIGHT = 640, 220
 _POINTS = 200

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import regex
 
-from beam_tok.bpe.encoding import Encoder
-from beam_tok.bpe.word_index import hashes_of
+from beam_tok.tables.word_index import hashes_of
 from beam_tok.text.pattern import current_pattern
 from beam_tok.text.scanner import scanner_for
 from beam_tok.text.texts import Texts, offsets_of
 from beam_tok.text.utf8 import code_points, count_chars
+from beam_tok.tokenizer.encoder import Encoder
 
 _NAMED = "Thai Hangul Latin Han Cyrillic Greek Arabic Hebrew Devanagari Bengali Tamil Telugu Khmer Lao Myanmar Ethiopic"
 _SCRIPTS = {

@@ -10,13 +10,13 @@ import jinja2
 import numpy as np
 
 from beam_tok import __version__, storage
-from beam_tok.bpe.model import Model
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.errors import BeamTokError
 from beam_tok.report.curve import plot, training_curve
 from beam_tok.report.inspection import SCRIPTS, Inspection
 from beam_tok.report.usage import Usage, totals
 from beam_tok.text.texts import Texts
+from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.tokenizer import Tokenizer
 
 _MARK = b'<meta name="generator" content="beam_tok'
 _NO_SAMPLES = b'<meta name="samples" content="no">'

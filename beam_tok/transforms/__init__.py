@@ -1,1 +1,1 @@
-"""Thin PTransforms over `text`, `bpe` and `corpus`."""
+"""The public PTransforms, one to a file."""

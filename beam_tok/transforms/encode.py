@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.metrics import Metrics
 
-from beam_tok.bpe.encoding import Encoder
-from beam_tok.bpe.tokenizer import Tokenizer
 from beam_tok.corpus.batch import Batch
 from beam_tok.errors import BeamTokError
 from beam_tok.options import check_kept
 from beam_tok.text.texts import Texts
 from beam_tok.text.utf8 import count_chars
-from beam_tok.transforms.gather import text_records
-from beam_tok.transforms.handover import for_workers
-from beam_tok.transforms.rows import show_records
+from beam_tok.tokenizer.encoder import Encoder
+from beam_tok.tokenizer.tokenizer import Tokenizer
+from beam_tok.transforms._beam.gather import text_records
+from beam_tok.transforms._beam.large_arguments import for_workers
+from beam_tok.transforms._beam.rows import show_records
 
 TOKEN_FIELDS = {
     "id": str,

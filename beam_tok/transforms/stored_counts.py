@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import AsIter, AsList
 
 from beam_tok import storage
-from beam_tok.corpus import counts
 from beam_tok.corpus.batch import Batch
-from beam_tok.corpus.staging import clear_staging, new_staging
+from beam_tok.dataset import counts
+from beam_tok.dataset.staging import clear_staging, new_staging
 from beam_tok.errors import BeamTokError
-from beam_tok.transforms.count import WORD_FIELDS, StoredWords, Words, sum_totals
-from beam_tok.transforms.parcels import Parcel
-from beam_tok.transforms.rows import behind, show_rows
-from beam_tok.transforms.runners import require_reachable
+from beam_tok.tables.parcels import Parcel
+from beam_tok.transforms._beam.rows import behind, show_rows
+from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms.count_words import WORD_FIELDS, StoredWords, Words, sum_totals
 
 
 class ReadCounts(beam.PTransform):

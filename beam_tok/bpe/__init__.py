@@ -1,1 +1,0 @@
-"""Word tables, merge selection and the encoder. No Beam."""

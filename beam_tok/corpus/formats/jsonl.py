@@ -1,0 +1,116 @@
+"""JSON Lines: one object to a line."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tok.corpus.batch import Parsed, Unreadable, not_utf8
+from beam_tok.corpus.columns import Spelled, Types, as_json, common_types, to_column, type_of
+from beam_tok.corpus.formats.json_scan import ABSENT, END, KIND, OTHER, PLAIN_STRING, START, Found, scan_objects
+from beam_tok.corpus.formats.lines import Lines
+from beam_tok.corpus.formats.parsing import left_over, with_the_rest
+from beam_tok.options import ReadOptions
+from beam_tok.text.texts import PADDING, Spans, Texts
+
+_JSON_TYPES = {type(None): "null", bool: "a boolean", list: "a list", dict: "an object"}
+
+
+class JsonLines:
+    def __init__(self, options: ReadOptions, kept: Types) -> None:
+        self._fields = {"text": options.text_field, "id": options.id_field} | {name: name for name in kept}
+        self._types = {"text": pa.string(), "id": pa.string()} | kept
+        names = list(dict.fromkeys(self._fields.values()))
+        self._names = Texts.from_bytes([name.encode("utf-8", "surrogateescape") for name in names])
+        self._places = {column: names.index(field) for column, field in self._fields.items() if column != "text"}
+
+    def parse(self, lines: Lines) -> Parsed:
+        found = self._scan(lines)
+        columns = {"text": found.texts.to_arrow(pa.string())}
+        for column, place in self._places.items():
+            columns[column] = _to_column(lines.data, found.values[place], self._types[column])
+        return with_the_rest(columns, lines, found.taken, self._singly, self._types)
+
+    def survey(self, lines: Lines) -> Types:
+        """The types that the kept fields have in these lines."""
+        found, others = self._scan(lines), []
+        for _, line in left_over(lines, found.taken):
+            try:
+                others.append(self._singly(line) or {})
+            except Unreadable:
+                continue  # reading will report it
+        types = [{name: type_of([value])} for record in others for name, value in record.items()]
+        for column, place in self._places.items():
+            if column != "id" and (values := found.values[place])[:, END].any():
+                is_text = (values[:, KIND] == PLAIN_STRING).any()  # and then text holds all the others too
+                types.append({column: pa.string() if is_text else type_of(_to_values(lines.data, values))})
+        return common_types(types)
+
+    def _scan(self, lines: Lines) -> Found:
+        texts = Texts(np.empty(lines.size + PADDING, np.uint8), np.zeros(lines.number + 1, np.uint32))
+        values, taken = np.empty((self._names.number, lines.number, 3), np.uint32), np.empty(lines.number, np.bool_)
+        rows = scan_objects(lines.data, lines.edges, self._names, Found(texts, values, taken))
+        return Found(Texts(texts.data, texts.offsets[: rows + 1]), values[:, :rows], taken)
+
+    def _singly(self, line: bytes) -> dict[str, Any] | None:
+        text = line.decode("utf-8", "surrogateescape").lstrip("\ufeff")
+        if not text.strip():
+            return None
+        try:
+            record = json.loads(text, parse_float=Spelled)
+        except (ValueError, RecursionError) as error:
+            _require_utf8(line)
+            cause = str(getattr(error, "msg", error)).removesuffix(" at")
+            raise Unreadable(f"broken JSON ({cause}); each line must be one object") from None
+        if not isinstance(record, dict):
+            raise Unreadable("not a JSON object; each line must be one object")
+        values = {name: record[field] for name, field in self._fields.items() if field in record}
+        if "text" not in values:
+            raise Unreadable(no_field(self._fields["text"], list(record)))
+        if not isinstance(values["text"], str):
+            kind = _JSON_TYPES.get(type(values["text"]), "a number")
+            raise Unreadable(f"field {self._fields['text']!r} is {kind}, not a string")
+        try:
+            for value in values.values():
+                as_json(value).encode()
+        except UnicodeEncodeError:
+            _require_utf8(line)
+            raise Unreadable("a \\u escape is half of a surrogate pair") from None
+        return values
+
+
+def no_field(wanted: str, found: list[str]) -> str:
+    names = ", ".join(repr(name[:40]) for name in found[:20]) or "none"
+    return f"no field {wanted!r} (fields found: {names}); choose one with --text-field"
+
+
+def _to_column(data: np.ndarray, values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    kinds = values[:, KIND]
+    if (kinds == ABSENT).all():
+        return pa.nulls(len(kinds), kind)
+    if kind != pa.string() or (kinds == OTHER).any():
+        return to_column(_to_values(data, values, Spelled if kind == pa.string() else float), kind)
+    quoted, present = kinds == PLAIN_STRING, kinds != ABSENT
+    texts = Spans(data, (values[:, START] + quoted) * present, (values[:, END] - quoted) * present).gather()
+    return (
+        texts.to_arrow(kind)
+        if present.all()
+        else texts.to_arrow(kind).take(pa.array(np.arange(len(kinds)), mask=~present))
+    )
+
+
+def _to_values(data: np.ndarray, values: np.ndarray, number: type = float) -> list[Any]:
+    """One call parses them all, as a list."""
+    present = values[:, KIND] != ABSENT
+    raw = Spans(data, values[present, START], values[present, END]).gather()
+    listed = np.insert(raw.data[: raw.size], raw.offsets[1:-1].astype(np.int64), ord(","))
+    parsed = iter(json.loads(b"[" + listed.tobytes() + b"]", parse_float=number))
+    return [next(parsed) if is_there else None for is_there in present.tolist()]
+
+
+def _require_utf8(line: bytes) -> None:
+    try:
+        line.decode()
+    except UnicodeDecodeError:
+        raise not_utf8() from None

@@ -1,0 +1,114 @@
+"""Parquet as input: a record is a row."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, not_utf8, too_large
+from beam_tok.corpus.columns import Types, converted, plain
+from beam_tok.corpus.formats.jsonl import no_field
+from beam_tok.corpus.shards import Slice
+from beam_tok.errors import BeamTokError
+from beam_tok.options import ReadOptions
+from beam_tok.text.texts import BATCH_SIZE
+
+_MOST_WAYS = 4  # each reader of a row group decodes the rows before its own, so few should share one
+_MOST_ROWS = 16_384
+
+
+def parquet_types(file: BinaryIO) -> Types:
+    return {field.name: plain(field.type) for field in pq.read_schema(file)}
+
+
+def read_parquet(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
+    parquet = pq.ParquetFile(
+        file,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        binary_type=pa.large_binary(),
+    )
+    schema = parquet.schema_arrow
+    if options.text_field not in schema.names:
+        raise BeamTokError(no_field(options.text_field, schema.names))
+    for name in (options.text_field, options.id_field, *kept):
+        if schema.names.count(name) > 1:
+            raise BeamTokError(f"it has more than one column named {name!r}")
+    text_type = plain(schema.field(options.text_field).type)
+    if text_type not in (pa.string(), pa.binary(), pa.large_binary(), pa.null()):
+        raise BeamTokError(f"column {options.text_field!r} is {text_type}, not a string")
+    others = {"id": (options.id_field, pa.string())} | {name: (name, kind) for name, kind in kept.items()}
+    others = {name: column for name, column in others.items() if column[0] in schema.names and name != "text"}
+    names = list({options.text_field, *(field for field, _ in others.values())})
+
+    for position, rows in _rows_of(parquet, piece, names):
+        raw = rows[options.text_field].cast(pa.large_binary())
+        for first, last in _even_ranges(raw):
+            texts, rejects = _readable(raw[first:last], position + first, options)
+            good = texts.is_valid()
+            columns = {name: converted(rows[field][first:last], kind) for name, (field, kind) in others.items()}
+            for column in columns.values():
+                column.validate(full=True)  # a string that is not UTF-8 would make the whole dataset unreadable
+            columns["text"] = texts
+            if rejects:
+                columns = {name: column.filter(good) for name, column in columns.items()}
+            yield Parsed(columns, position + first + np.flatnonzero(good), rejects)
+
+
+def _rows_of(parquet: pq.ParquetFile, piece: Slice, names: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    groups = [parquet.metadata.row_group(group) for group in range(parquet.num_row_groups)]
+    ways = min(_MOST_WAYS, math.ceil(piece.of / max(len(groups), 1)))
+    first_share, last_share = (len(groups) * ways * (piece.number + step) // piece.of for step in (0, 1))
+    group_start = 0
+    for number, group in enumerate(groups):
+        first, last = (
+            group.num_rows * min(max(share - number * ways, 0), ways) // ways for share in (first_share, last_share)
+        )
+        if first < last:
+            step = min(max(1, BATCH_SIZE * group.num_rows // max(group.total_byte_size, 1)), _MOST_ROWS)
+            at = 0
+            for rows in parquet.iter_batches(step, [number], names, use_threads=False):
+                if at + len(rows) > first:
+                    yield group_start + max(at, first), rows[max(first - at, 0) : last - at]
+                at += len(rows)
+                if at >= last:
+                    break
+            if at < last:
+                raise BeamTokError("it has fewer rows than its footer says")
+        group_start += group.num_rows
+
+
+def _even_ranges(raw: pa.Array) -> Iterator[tuple[int, int]]:
+    """Rows vary in size, and a dictionary hides it from the footer, so divide again by bytes."""
+    batches = np.cumsum(pc.binary_length(raw).fill_null(0)) // (2 * BATCH_SIZE)
+    edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(raw)]
+    return pairwise(edges)
+
+
+def _readable(raw: pa.Array, position: int, options: ReadOptions) -> tuple[pa.Array, list[tuple[int, str, bytes]]]:
+    """The texts, with a null in place of each reject."""
+    limit = int(options.max_record_size)
+    lengths = np.asarray(pc.binary_length(raw).fill_null(-1))
+    rejects: list[tuple[Any, str, bytes]] = [
+        (row, f"field {options.text_field!r} is null, not a string", b"") for row in np.flatnonzero(lengths < 0)
+    ]
+    rejects += [
+        (row, too_large(limit), raw[row].as_buffer()[:RAW_KEPT].to_pybytes()) for row in np.flatnonzero(lengths > limit)
+    ]
+    raw = raw.take(pa.array(np.arange(len(raw)), mask=lengths > limit))
+    try:
+        texts = raw.cast(pa.string())
+    except pa.ArrowInvalid:
+        values = raw.to_pylist()
+        for row, value in enumerate(values):
+            if value and value.decode("utf-8", "ignore").encode() != value:
+                rejects.append((row, str(not_utf8()), value))
+                values[row] = None
+        texts = pa.array(values, pa.string())
+    return texts, sorted((position + int(row), reason, data) for row, reason, data in rejects)

@@ -1,0 +1,50 @@
+"""Parses one at a time those records that the kernels leave alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tok.corpus.batch import Parsed, Unreadable
+from beam_tok.corpus.columns import Types, to_column
+from beam_tok.corpus.formats.lines import Lines
+
+Singly = Callable[[bytes], dict[str, Any] | None]
+
+
+def left_over(lines: Lines, taken: np.ndarray) -> Iterator[tuple[int, bytes]]:
+    """The positions and bytes of the lines that were not taken, empty ones aside."""
+    starts, ends = lines.edges[:-1], lines.edges[1:]
+    left = ~taken & ((ends - starts > 1) | (lines.data[starts] != ord("\n")))
+    for start, end in zip(starts[left].tolist(), ends[left].tolist(), strict=True):
+        yield lines.offset + start, lines.data[start:end].tobytes()
+
+
+def with_the_rest(
+    columns: dict[str, pa.Array], lines: Lines, taken: np.ndarray, singly: Singly, types: Types
+) -> Parsed:
+    """All the lines in order, given the columns of those that were taken."""
+    if taken.all():
+        return Parsed(columns, lines.positions, [])
+    rest = parse_each(left_over(lines, taken), singly, types)
+    positions = np.concatenate((lines.positions[taken], rest.positions))
+    if len(rest.positions):
+        order = np.argsort(positions, kind="stable")
+        columns = {name: pa.concat_arrays([columns[name], rest.columns[name]]).take(order) for name in types}
+        positions = positions[order]
+    return Parsed(columns, positions, rest.rejects)
+
+
+def parse_each(raw_records: Iterable[tuple[int, bytes]], singly: Singly, types: Types) -> Parsed:
+    """`singly` gives a record's values, gives None for a blank, or raises Unreadable."""
+    records, positions, rejects = [], [], []
+    for position, raw in raw_records:
+        try:
+            if (record := singly(raw)) is not None:
+                records.append(record)
+                positions.append(position)
+        except Unreadable as reason:
+            rejects.append((position, str(reason), raw))
+    columns = {name: to_column([record.get(name) for record in records], kind) for name, kind in types.items()}
+    return Parsed(columns, np.array(positions, np.int64), rejects)

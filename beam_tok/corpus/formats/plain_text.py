@@ -1,0 +1,99 @@
+"""Plain text: a record is a line, a paragraph or the whole file."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, not_utf8, too_large
+from beam_tok.corpus.formats.lines import LINE_END, Lines, LongLine
+from beam_tok.corpus.formats.parsing import parse_each, with_the_rest
+from beam_tok.jit.intrinsics import i64
+from beam_tok.jit.kernels import kernel
+from beam_tok.text.texts import Spans
+from beam_tok.text.utf8 import char_length, code_point, is_valid
+
+_TYPES = {"text": pa.string()}
+_LINE_FEED, _RETURN = b"\n\r"
+_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # none comes after U+3000
+
+
+def parse_text_lines(lines: Lines) -> Parsed:
+    ends, taken = np.empty(lines.number, np.uint32), np.empty(lines.number, np.bool_)
+    _trim_lines(lines.data, lines.edges, ends, taken)
+    texts = Spans(lines.data, lines.edges[:-1][taken].view(np.uint32), ends[taken]).gather()
+    return with_the_rest({"text": texts.to_arrow(pa.string())}, lines, taken, _singly, _TYPES)
+
+
+def parse_passages(blocks: Iterable[Lines | LongLine], *, at_blank_lines: bool, limit: int) -> Iterator[Parsed]:
+    """Join lines into paragraphs, or all into one record."""
+    passage, position, oversize = bytearray(), 0, False
+
+    def finish() -> None:
+        nonlocal oversize
+        if oversize:
+            rejects.append((position, too_large(limit), bytes(passage[:RAW_KEPT])))
+        elif passage:
+            done.append((position, bytes(passage)))
+        passage.clear()
+        oversize = False
+
+    def parse() -> Parsed:
+        parsed = parse_each(done, _singly, _TYPES)
+        return parsed._replace(rejects=sorted(parsed.rejects + rejects))
+
+    done: list[tuple[int, bytes]] = []
+    rejects: list[tuple[int, str, bytes]] = []
+    for block in blocks:
+        for start, piece, ends_passage in _pieces(block, at_blank_lines):
+            position = position if passage else start
+            if not oversize:
+                passage += piece
+                oversize = isinstance(block, LongLine) or len(passage) > limit + LINE_END
+            if ends_passage:
+                finish()
+        yield parse()
+        done, rejects = [], []
+    finish()
+    yield parse()
+
+
+def _pieces(block: Lines | LongLine, at_blank_lines: bool) -> Iterator[tuple[int, bytes, bool]]:
+    """The stretches between blank lines: where each starts, its bytes, and whether a blank line follows."""
+    if isinstance(block, LongLine):
+        yield block.position, block.head, False
+        return
+    blanks = []
+    if at_blank_lines:
+        lines = block.to_arrow().to_pylist()
+        blanks = [index for index, line in enumerate(lines) if not line.decode("utf-8-sig", "replace").strip()]
+    edges, first = block.edges.tolist(), 0
+    for last in [*blanks, block.number]:
+        yield (
+            block.offset + edges[first],
+            block.data[edges[first] : edges[last]].tobytes(),
+            last < block.number,
+        )
+        first = last + 1
+
+
+@kernel
+def _trim_lines(data: np.ndarray, edges: np.ndarray, ends: np.ndarray, taken: np.ndarray) -> None:
+    """Take each valid line that is not blank and has no byte order mark, without its line ending."""
+    for line in range(len(ends)):
+        at, end = i64(edges[line]), i64(edges[line + 1])
+        while end > at and (data[end - 1] == _LINE_FEED or data[end - 1] == _RETURN):
+            end -= 1
+        ends[line], taken[line] = end, False
+        if is_valid(data, at, end) and code_point(data, at) != 0xFEFF:
+            while at < end and _IS_SPACE[min(code_point(data, at), len(_IS_SPACE) - 1)]:
+                at += char_length(data, at)
+            taken[line] = at < end
+
+
+def _singly(raw: bytes) -> dict[str, str] | None:
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_utf8() from None
+    return {"text": text.rstrip("\r\n").replace("\r\n", "\n")} if text.strip() else None

@@ -1,0 +1,1 @@
+"""Hash tables of counted byte strings and of pairs, and the samples drawn from them."""

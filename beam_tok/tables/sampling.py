@@ -1,0 +1,40 @@
+"""Priority sampling of a word table, to fit a budget of cells.
+
+A word stays with probability min(1, count / threshold), by its hash, at weight max(count, threshold).
+Every count then keeps its expected value, and the sample does not depend on how the table is split.
+"""
+
+import math
+
+import numpy as np
+
+from beam_tok.tables.symbol_table import lengths_of
+from beam_tok.tables.word_table import WordTable
+
+WHOLE = 1  # the threshold that keeps every word
+
+# Priorities are binned by the top bits of their float64: sixteen bins to each doubling.
+_SHIFT = 48
+_BIN_OF_ONE = 0x3FF0
+_BINS = 16 * 96
+
+
+def cells_by_priority(table: WordTable) -> np.ndarray:
+    """A histogram that sums across tables: the cells that the words in each bin of priority need."""
+    bins = (_priorities(table).view(np.int64) >> _SHIFT) - _BIN_OF_ONE
+    return np.bincount(bins, lengths_of(table) + 1, _BINS).astype(np.int64)
+
+
+def threshold_to_fit(histogram: np.ndarray | int, budget: int) -> int:
+    cells_from_bin = np.cumsum(np.atleast_1d(histogram)[::-1])[::-1]
+    first_bin = np.count_nonzero(cells_from_bin > budget)
+    return math.ceil(np.int64((first_bin + _BIN_OF_ONE) << _SHIFT).view(np.float64))
+
+
+def sample(table: WordTable, threshold: int) -> WordTable:
+    kept = table.select(np.flatnonzero(_priorities(table) >= threshold))
+    return kept._replace(counts=np.maximum(kept.counts, threshold))
+
+
+def _priorities(table: WordTable) -> np.ndarray:
+    return table.counts * 2.0**32 / ((table.hashes >> 16 & 0xFFFFFFFF) + 1)

@@ -1,0 +1,78 @@
+"""Word tables whose words are runs of int32 token ids: making them, listing their pairs, cutting them."""
+
+import numpy as np
+
+from beam_tok.jit.intrinsics import ix
+from beam_tok.jit.kernels import kernel
+from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key
+from beam_tok.tables.word_table import WordTable
+from beam_tok.text.texts import PADDING, Spans, Texts
+from beam_tok.tokenizer.bpe.encoder import encode_distinct
+from beam_tok.tokenizer.bpe.model import UNK, Model
+
+SYMBOL = 4  # bytes
+
+
+def to_symbols(model: Model, table: WordTable) -> WordTable:
+    """Apply the merges so far to a table of text."""
+    ids, offsets = encode_distinct(model, table.words)
+    data = np.concatenate((ids.view(np.uint8), np.zeros(PADDING, np.uint8)))
+    return table._replace(words=Texts(data, offsets * np.uint32(SYMBOL)))
+
+
+def symbols_of(table: WordTable) -> np.ndarray:
+    return table.words.data[: table.words.size].view(np.int32)
+
+
+def lengths_of(table: WordTable) -> np.ndarray:
+    return np.diff(table.words.offsets).astype(np.int64) // SYMBOL
+
+
+def list_pairs(table: WordTable) -> tuple[Spans, np.ndarray]:
+    """Every two neighbouring symbols, <UNK> aside, with their word's count."""
+    symbols = symbols_of(table)
+    starts, weights = np.empty(len(symbols), np.uint32), np.empty(len(symbols), np.int64)
+    number = _list_pairs(symbols, table.words.offsets, table.counts, starts, weights)
+    return Spans(table.words.data, starts[:number], starts[:number] + np.uint32(2 * SYMBOL)), weights[:number]
+
+
+def cut(table: WordTable, frequent: PairMap) -> tuple[Spans, np.ndarray]:
+    """The pieces, of two symbols or more, left by cutting at each pair that is not `frequent`."""
+    symbols = symbols_of(table)
+    starts, ends = np.empty((2, len(symbols)), np.uint32)
+    weights = np.empty(len(symbols), np.int64)
+    number = _cut(symbols, table.words.offsets, table.counts, frequent, starts, ends, weights)
+    return Spans(table.words.data, starts[:number], ends[:number]), weights[:number]
+
+
+@kernel
+def _list_pairs(
+    symbols: np.ndarray, offsets: np.ndarray, counts: np.ndarray, starts: np.ndarray, weights: np.ndarray
+) -> int:
+    number = 0
+    for word in range(len(counts)):
+        for at in range(offsets[word] // SYMBOL, offsets[word + 1] // SYMBOL - 1):
+            starts[ix(number)], weights[ix(number)] = at * SYMBOL, counts[word]
+            number += (symbols[ix(at)] != UNK) & (symbols[ix(at + 1)] != UNK)
+    return number
+
+
+@kernel
+def _cut(
+    symbols: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    frequent: PairMap,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    number = 0
+    for word in range(len(counts)):
+        start, end = offsets[word] // SYMBOL, offsets[word + 1] // SYMBOL
+        for at in range(start + 1, end + 1):
+            if at == end or get(frequent, pair_key(symbols[at - 1], symbols[at])) == MISSING:
+                starts[number], ends[number], weights[number] = start * SYMBOL, at * SYMBOL, counts[word]
+                number += at - start > 1
+                start = at
+    return number

@@ -1,0 +1,24 @@
+"""Weights and samples of records. Weighted counts are summed as whole numbers, so order cannot change them."""
+
+import numpy as np
+
+from beam_tok.options import WEIGHT_SCALE
+from beam_tok.tables.word_index import hashes_of
+from beam_tok.tables.word_table import WordTable
+from beam_tok.text.texts import Texts
+
+
+def in_sample(texts: Texts, share: float) -> np.ndarray:
+    """Which texts a sample holds. It goes by the text alone, so moving or resharding a corpus changes nothing."""
+    return (hashes_of(texts.spans) & 0xFFFFFFFF) < share * 2**32
+
+
+def unscaled(table: WordTable) -> WordTable:
+    """Counts in WEIGHT_SCALE parts, as whole counts.
+
+    A fraction rounds up with that probability, by the word's hash. Rounding to nearest would erase
+    every rare word of an input weighted under a half, and in Thai most words are rare.
+    """
+    counts = (table.counts + ((table.hashes & 0xFFFF) * WEIGHT_SCALE >> 16)) // WEIGHT_SCALE
+    table = table._replace(counts=counts)
+    return table if counts.all() else table.select(np.flatnonzero(counts))

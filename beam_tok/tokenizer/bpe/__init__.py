@@ -1,0 +1,1 @@
+"""The BPE model: its stored forms, its encoder and its decoder."""

@@ -1,0 +1,50 @@
+"""Spells ids out as text."""
+
+from array import array
+
+from beam_tok.jit.intrinsics import copy_bytes, i64
+from beam_tok.jit.kernels import kernel, typed_for
+from beam_tok.text.texts import Texts
+from beam_tok.tokenizer.bpe.model import UNK, Model
+
+_BURST = 32  # bytes copied at a time, needed or not, to spare a branch on the token's size
+
+
+class Decoder:
+    def __init__(self, model: Model, *, keep_special: bool) -> None:
+        specials, reserved = len(model.specials), len(model.reserved)
+        spellings = [token.encode() for token in model.tokens]
+        spellings[specials:reserved] = (bytes([byte]) for byte in range(reserved - specials))
+        if not keep_special:
+            spellings[UNK + 1 : specials] = [b""] * (specials - UNK - 1)
+        self._spellings = Texts.from_bytes(spellings)
+        self._spell = typed_for(_spell, self._spellings, array("I"), bytearray())
+
+    def decode(self, ids: "array[int]") -> str:
+        """Raises OverflowError for an id beyond the vocabulary."""
+        text = bytearray(20 * len(ids) + _BURST)
+        size = self._spell(self._spellings, ids, text)
+        if size + _BURST > len(text):
+            self._spell(self._spellings, ids, text := bytearray(size + _BURST))
+        elif size < 0:
+            raise OverflowError
+        del text[size:]
+        return text.decode("utf-8", "replace")
+
+
+@kernel
+def _spell(spellings: Texts, ids: "array[int]", text: bytearray) -> int:
+    """Write as much as there is room for, and return the whole size, or -1 at an id that has no spelling."""
+    size = 0
+    for index in range(len(ids)):
+        token = i64(ids[index])
+        if token >= len(spellings.offsets) - 1:
+            return -1
+        start = i64(spellings.offsets[token])
+        length = spellings.offsets[token + 1] - start
+        if size + length + _BURST <= len(text):
+            copy_bytes(text, size, spellings.data, start, _BURST)
+            if length > _BURST:
+                copy_bytes(text, size, spellings.data, start, length)
+        size += length
+    return size

@@ -1,0 +1,178 @@
+"""The inner loop of training: merge the best pair everywhere, and update its neighbours' counts.
+
+All words lie in one array of cells, with a 0 (which is also <UNK>) between them. A token's id stands
+in its first and last cell, so both neighbours are found with no links. Words are in order of count, so
+the count at a position is that of the band of cells it falls in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tok.jit.intrinsics import i64, ix, prefetch
+from beam_tok.jit.kernels import inlined, kernel
+from beam_tok.tables.pair_map import MISSING, pair_key, prefetch_pair
+from beam_tok.training.pair_queue import (
+    FLOOR,
+    PAIRS,
+    PairQueue,
+    add_pair,
+    add_position,
+    best_pair,
+    lower_count,
+)
+
+LEFT, RIGHT, COUNT, REPLACEMENTS = range(4)
+_AHEAD = 24
+
+
+class Corpus(NamedTuple):
+    cells: np.ndarray  # int32
+    band_ends: np.ndarray
+    band_counts: np.ndarray
+
+
+class Vocabulary(NamedTuple):
+    """Arrays by token id."""
+
+    widths: np.ndarray  # cells covered
+    lengths: np.ndarray  # characters
+    spellings: np.ndarray  # a polynomial hash of the characters
+    shifts: np.ndarray  # the hash's base to the power of the length
+    made: np.ndarray  # rows of LEFT, RIGHT, COUNT, REPLACEMENTS
+    forbidden: np.ndarray  # not by token: the spellings of the special and byte tokens
+    max_length: int
+
+
+class Side(NamedTuple):
+    """What lies on one side of a merge's replacements. `weights` and `tallies` are 0 between merges."""
+
+    neighbours: np.ndarray  # by replacement
+    seen: np.ndarray  # the distinct neighbours
+    weights: np.ndarray  # by neighbour: its words' counts, summed
+    tallies: np.ndarray  # by neighbour: how many replacements it is beside
+    pairs: np.ndarray  # by neighbour: the number of the pair that it forms with the new token
+
+
+@kernel
+def merge_until(
+    corpus: Corpus, queue: PairQueue, vocabulary: Vocabulary, before: Side, after: Side, token: int, stop: int
+) -> tuple[int, bool]:
+    """Make tokens from `token` up to `stop`, while the queue has room. Return the next, and if any pair is left."""
+    while token < stop and queue.state[PAIRS] + 2 * token + 2 <= len(queue.keys):
+        pair = best_pair(queue)
+        if pair == MISSING:
+            return token, False
+        if _define(vocabulary, token, queue.keys[pair] >> 32, queue.keys[pair] & 0xFFFFFFFF):
+            vocabulary.made[token, COUNT] = queue.counts[pair]
+            replaced = _replace(corpus, queue, vocabulary, before, after, pair, token)
+            _update_pairs(queue, vocabulary, before, token, queue.list_starts[pair], replaced, True)
+            _update_pairs(queue, vocabulary, after, token, queue.list_starts[pair], replaced, False)
+            token += 1
+        queue.counts[pair] = 0
+    return token, True
+
+
+@inlined
+def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
+    """Describe `token` as `left` then `right`, and say whether it is allowed."""
+    widths, lengths, spellings, shifts, made, forbidden, max_length = vocabulary
+    made[token, LEFT], made[token, RIGHT] = left, right
+    widths[token] = widths[left] + widths[right]
+    lengths[token] = lengths[left] + lengths[right]
+    spellings[token] = spellings[left] * shifts[right] + spellings[right]
+    shifts[token] = shifts[left] * shifts[right]
+    allowed = lengths[token] <= max_length
+    for index in range(len(forbidden)):
+        allowed &= forbidden[index] != spellings[token]
+    return allowed
+
+
+@inlined
+def _replace(
+    corpus: Corpus, queue: PairQueue, vocabulary: Vocabulary, before: Side, after: Side, pair: int, token: int
+) -> int:
+    """Replace the pair, left to right. Leave the positions replaced at the head of its list."""
+    cells, positions = corpus.cells, queue.positions
+    left, right = vocabulary.made[token, LEFT], vocabulary.made[token, RIGHT]
+    left_width, width = vocabulary.widths[left], vocabulary.widths[token]
+    first, last = queue.list_starts[pair], queue.list_ends[pair]
+    replaced = band = total = 0
+    for entry in range(first, min(first + _AHEAD, last)):
+        prefetch(cells, positions[ix(entry)])
+    for entry in range(first, last):
+        prefetch(cells, positions[ix(min(entry + _AHEAD, last - 1))])
+        at = i64(positions[ix(entry)])
+        if cells[ix(at)] != left or cells[ix(at + left_width)] != right:
+            continue
+        if at >= corpus.band_ends[ix(band)]:
+            band = _band_of(corpus.band_ends, at, band)
+        weight = corpus.band_counts[ix(band)]
+        cells[ix(at + left_width)] = 0
+        cells[ix(at)] = cells[ix(at + width - 1)] = token
+        previous, following = i64(cells[ix(at - 1)]), i64(cells[ix(at + width)])
+        if previous == token:  # what followed the last replacement is now part of this one
+            after.neighbours[replaced - 1] = 0
+            after.weights[left] -= weight
+        before.neighbours[ix(replaced)], after.neighbours[ix(replaced)] = previous, following
+        before.weights[ix(previous)] += weight
+        after.weights[ix(following)] += weight
+        positions[ix(first + replaced)] = at
+        replaced += 1
+        total += weight
+    vocabulary.made[token, REPLACEMENTS] = total
+    return replaced
+
+
+@inlined
+def _band_of(band_ends: np.ndarray, at: int, low: int) -> int:
+    high = len(band_ends) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if band_ends[ix(middle)] <= at else (low, middle)
+    return low
+
+
+@inlined
+def _update_pairs(
+    queue: PairQueue,
+    vocabulary: Vocabulary,
+    side: Side,
+    token: int,
+    first: int,
+    replaced: int,
+    is_before: bool,
+) -> None:
+    """Move the counts on one side from the old pairs to the new token's, and list the new pairs' positions."""
+    left, right = vocabulary.made[token, LEFT], vocabulary.made[token, RIGHT]
+    distinct = 0
+    for index in range(replaced):
+        neighbour = side.neighbours[index]
+        side.seen[ix(distinct)] = neighbour
+        distinct += side.tallies[ix(neighbour)] == 0
+        side.tallies[ix(neighbour)] += 1
+
+    for index in range(distinct):
+        prefetch_pair(queue.numbers, _lost_pair(left, right, token, i64(side.seen[index]), is_before))
+    for index in range(distinct):
+        neighbour = i64(side.seen[index])
+        weight, pair = side.weights[neighbour], MISSING
+        if neighbour:
+            lower_count(queue, _lost_pair(left, right, token, neighbour, is_before), weight)
+            if weight >= queue.state[FLOOR]:
+                new = pair_key(neighbour, token) if is_before else pair_key(token, neighbour)
+                pair = add_pair(queue, new, weight, side.tallies[neighbour])
+        side.pairs[neighbour] = pair
+        side.weights[neighbour] = side.tallies[neighbour] = 0
+
+    for index in range(replaced):
+        neighbour = ix(side.neighbours[index])
+        at = i64(queue.positions[ix(first + index)])
+        add_position(queue, side.pairs[neighbour], at - vocabulary.widths[neighbour] if is_before else at)
+
+
+@inlined
+def _lost_pair(left: int, right: int, token: int, neighbour: int, is_before: bool) -> int:
+    if is_before:  # beside another replacement, the pair that was lost began with `right`
+        return pair_key(right if neighbour == token else neighbour, left)
+    return pair_key(right, neighbour)

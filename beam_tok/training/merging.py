@@ -1,0 +1,105 @@
+"""Chooses merges for a table that fits in memory: highest count first, ties to the lowest (left, right)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tok.tables.pair_map import pair_keys
+from beam_tok.tables.symbol_table import symbols_of
+from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.training.layout import Tables, index_positions, lay_out
+from beam_tok.training.merge_step import COUNT, REPLACEMENTS, Side, Vocabulary, merge_until
+from beam_tok.training.pair_queue import FLOOR, PAIRS, new_queue, pruned, raised_floor
+
+_PAIRS_PER_MERGE = 4
+_STRIDE = 256  # merges between reports, and between chances to handle Ctrl-C
+_HASH_BASE = 0x61C8864680B583EB
+
+
+class Merges(NamedTuple):
+    pairs: np.ndarray  # rows of (left id, right id)
+    counts: np.ndarray
+    replacements: np.ndarray  # fewer than the count where occurrences overlap, as in `aaa`
+
+    def first(self, number: int) -> "Merges":
+        return Merges(self.pairs[:number], self.counts[:number], self.replacements[:number])
+
+    def then(self, later: "Merges") -> "Merges":
+        return Merges(*(np.concatenate(columns) for columns in zip(self, later, strict=True)))
+
+
+NO_MERGES = Merges(np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def select_merges(
+    model: Model,
+    words: Tables,
+    pairs: Tables,
+    *,
+    wanted: int,
+    min_count: int,
+    max_length: int,
+    report: Callable[[int], None] = lambda _made: None,
+) -> Merges:
+    """Up to `wanted` more merges, from words in `model`'s symbols and the summed counts of their pairs."""
+    # Few pairs ever get near the top, so only the commonest are tracked. Should those run out, track more.
+    keep = _PAIRS_PER_MERGE * (wanted + 1)
+    while True:
+        keys, counts, floor = _commonest(pairs, min_count, keep)
+        if not len(keys) or not wanted:
+            return NO_MERGES
+        corpus, positions = lay_out(words)
+        wanted = min(wanted, len(corpus.cells))
+        room = keep + 4 * (model.size + wanted)
+        queue = new_queue(keys, counts, positions, floor=floor, room=room)
+        index_positions(corpus.cells, queue)
+        longest_list = int((queue.list_ends - queue.list_starts).max())
+
+        token, stop = model.size, model.size + wanted
+        vocabulary = _describe(model, stop, max_length)
+        sides = _new_side(longest_list, stop), _new_side(longest_list, stop)
+        pairs_left = True
+        while pairs_left and token < stop:
+            if queue.state[PAIRS] + 2 * stop > len(queue.keys):
+                queue = pruned(queue, keep=keep, room=room)
+            reached, pairs_left = merge_until(corpus, queue, vocabulary, *sides, token, min(token + _STRIDE, stop))
+            report(reached - token)
+            token = reached
+        if token == stop or queue.state[FLOOR] == min_count:
+            made = vocabulary.made[model.size : token]
+            return Merges(made[:, :COUNT], made[:, COUNT], made[:, REPLACEMENTS])
+        report(model.size - token)
+        keep *= 4
+        del corpus, positions, queue
+
+
+def _commonest(pairs: Tables, floor: int, keep: int) -> tuple[np.ndarray, np.ndarray, int]:
+    keys = counts = np.empty(0, np.int64)
+    for table in pairs():
+        keys = np.concatenate((keys, pair_keys(symbols_of(table).reshape(-1, 2))))
+        counts = np.concatenate((counts, table.counts))
+        floor = raised_floor(counts, floor, keep)
+        keys, counts = keys[counts >= floor], counts[counts >= floor]
+    return keys, counts, floor
+
+
+def _describe(model: Model, size: int, max_length: int) -> Vocabulary:
+    def spelling(token: str) -> int:
+        hashed = 0
+        for char in token:
+            hashed = (hashed * _HASH_BASE + ord(char) + 1) % 2**64
+        return hashed
+
+    lengths, spellings, shifts = np.zeros((3, size), np.uint64)
+    lengths[: model.size] = [len(token) for token in model.tokens]
+    spellings[: model.size] = [spelling(token) for token in model.tokens]
+    shifts[: model.size] = np.uint64(_HASH_BASE) ** lengths[: model.size]
+    forbidden = spellings[: len(model.reserved)].copy()
+    made = np.zeros((size, 4), np.int64)
+    return Vocabulary(np.ones(size, np.int32), lengths.view(np.int64), spellings, shifts, made, forbidden, max_length)
+
+
+def _new_side(replacements: int, tokens: int) -> Side:
+    by_token = np.zeros((3, tokens + 1), np.int32)
+    return Side(np.empty(replacements, np.int32), by_token[0], np.zeros(tokens, np.int64), *by_token[1:])

@@ -1,0 +1,124 @@
+"""The pairs that may yet be merged: their counts, where they occur, and a heap to find the best.
+
+A pair first occurs when its newer token is made, so its list of positions is written once and its
+count only falls from then on. That lets the heap be lazy: an entry is corrected when it surfaces.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tok.jit.intrinsics import ix
+from beam_tok.jit.kernels import inlined
+from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_map, put
+
+PAIRS, HEAPED, LISTED, FLOOR = range(4)
+
+
+class PairQueue(NamedTuple):
+    numbers: PairMap  # key to the pair's number, which indexes the next four
+    keys: np.ndarray
+    counts: np.ndarray
+    list_starts: np.ndarray  # its positions are positions[list_starts[n]:list_ends[n]], ascending
+    list_ends: np.ndarray
+    positions: np.ndarray  # uint32; some no longer hold the pair
+    heap: np.ndarray  # pair numbers
+    heap_counts: np.ndarray  # each entry's count when it was placed
+    state: np.ndarray  # how many PAIRS, HEAPED entries and LISTED positions; no pair under FLOOR is added
+
+
+def new_queue(keys: np.ndarray, counts: np.ndarray, positions: np.ndarray, *, floor: int, room: int) -> PairQueue:
+    """A queue of these pairs, with empty position lists and `room` for more."""
+    size = len(keys) + room
+    all_keys, all_counts, list_starts, list_ends, heap, heap_counts = np.zeros((6, size), np.int64)
+    order = np.lexsort((keys, -counts))  # a sorted array is a heap
+    all_keys[: len(keys)], all_counts[: len(keys)] = keys, counts
+    heap[: len(keys)], heap_counts[: len(keys)] = order, counts[order]
+    state = np.array([len(keys), len(keys), 0, floor], np.int64)
+    numbers = pair_map(keys, room=size)
+    return PairQueue(numbers, all_keys, all_counts, list_starts, list_ends, positions, heap, heap_counts, state)
+
+
+def raised_floor(counts: np.ndarray, floor: int, keep: int) -> int:
+    """The count of the `keep`th commonest pair, if that is above `floor`."""
+    return floor if len(counts) <= keep else max(floor, int(np.partition(counts, -keep)[-keep]))
+
+
+def pruned(queue: PairQueue, *, keep: int, room: int) -> PairQueue:
+    """Forget all but about the `keep` commonest pairs."""
+    counts = queue.counts[: queue.state[PAIRS]]
+    floor = raised_floor(counts, int(queue.state[FLOOR]), keep)
+    kept = np.flatnonzero(counts >= floor)
+    smaller = new_queue(queue.keys[kept], counts[kept], queue.positions, floor=floor, room=room)
+    smaller.list_starts[: len(kept)] = queue.list_starts[kept]
+    smaller.list_ends[: len(kept)] = queue.list_ends[kept]
+    smaller.state[LISTED] = queue.state[LISTED]
+    return smaller
+
+
+@inlined
+def add_pair(queue: PairQueue, key: int, count: int, occurrences: int) -> int:
+    """Add a pair with an empty list that has room for `occurrences`, and return its number."""
+    pair = queue.state[PAIRS]
+    queue.keys[pair], queue.counts[pair] = key, count
+    queue.list_starts[pair] = queue.list_ends[pair] = queue.state[LISTED]
+    put(queue.numbers, key, pair)
+    at = queue.state[HEAPED]
+    while at and _beats(queue, count, pair, (at - 1) >> 1):
+        parent = (at - 1) >> 1
+        queue.heap[at], queue.heap_counts[at] = queue.heap[parent], queue.heap_counts[parent]
+        at = parent
+    queue.heap[at], queue.heap_counts[at] = pair, count
+    queue.state[PAIRS] += 1
+    queue.state[HEAPED] += 1
+    queue.state[LISTED] += occurrences
+    return pair
+
+
+@inlined
+def add_position(queue: PairQueue, pair: int, position: int) -> None:
+    if pair != MISSING:
+        queue.positions[ix(queue.list_ends[ix(pair)])] = position
+        queue.list_ends[ix(pair)] += 1
+
+
+@inlined
+def lower_count(queue: PairQueue, key: int, amount: int) -> None:
+    pair = get(queue.numbers, key)
+    if pair != MISSING:
+        queue.counts[ix(pair)] -= amount
+
+
+@inlined
+def best_pair(queue: PairQueue) -> int:
+    """The pair with the highest count, ties to the lowest key; MISSING if none reaches the floor."""
+    while queue.state[HEAPED]:
+        pair = queue.heap[0]
+        count = queue.counts[pair]
+        if count == queue.heap_counts[0]:
+            return pair
+        if count < queue.state[FLOOR]:
+            queue.state[HEAPED] -= 1
+            pair, count = queue.heap[queue.state[HEAPED]], queue.heap_counts[queue.state[HEAPED]]
+        _replace_top(queue, count, pair)
+    return MISSING
+
+
+@inlined
+def _replace_top(queue: PairQueue, count: int, pair: int) -> None:
+    at, size = 0, queue.state[HEAPED]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _beats(queue, queue.heap_counts[child + 1], queue.heap[child + 1], child):
+            child += 1
+        if _beats(queue, count, pair, child):
+            break
+        queue.heap[at], queue.heap_counts[at] = queue.heap[child], queue.heap_counts[child]
+        at = child
+    queue.heap[at], queue.heap_counts[at] = pair, count
+
+
+@inlined
+def _beats(queue: PairQueue, count: int, pair: int, entry: int) -> bool:
+    rival = queue.heap_counts[ix(entry)]
+    return count > rival or (count == rival and queue.keys[ix(pair)] < queue.keys[ix(queue.heap[ix(entry)])])

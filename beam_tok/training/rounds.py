@@ -1,0 +1,92 @@
+"""What a round of training decides, and what it hands to the next. docs/model.md tells the whole method."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_tok import progress
+from beam_tok.options import MAX_VOCAB_SIZE, TrainOptions
+from beam_tok.tables.sampling import WHOLE
+from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.training.alphabet import Foundation
+from beam_tok.training.layout import Tables
+from beam_tok.training.merging import NO_MERGES, Merges, select_merges
+from beam_tok.training.ngrams import PAIRS_PER_ID
+
+_BYTES_PER_CELL = 24  # 4 for the cell, up to 12 for position lists, and a share for the pairs
+_MOST_CELLS = 300_000_000  # so that the table, as one Beam element, stays under 2 GB
+_SIGHTINGS = 16  # a sample is trusted for pairs whose count is this many times its threshold
+
+
+class Round(NamedTuple):
+    merges: int
+    exact: bool
+    sample_threshold: int
+    cut_below: int
+
+
+@dataclass(frozen=True)
+class Training:
+    """The state between rounds."""
+
+    options: TrainOptions
+    foundation: Foundation
+    corpus: dict[str, int]
+    merges: Merges = NO_MERGES
+    rounds: tuple[Round, ...] = ()
+    cut_below: int = 0  # the next round cuts words at pairs rarer than this
+    finished: bool = False
+
+    @cached_property
+    def model(self) -> Model:
+        return self.foundation.model.extended(self.merges.pairs)
+
+    @property
+    def ids_to_fill(self) -> int:
+        room = self.options.most_tokens - self.foundation.model.size
+        return room if self.options.merges is None else min(room, self.options.merges)
+
+    @property
+    def wanted(self) -> int:
+        """How many merges remain to be chosen."""
+        total = self.ids_to_fill * (PAIRS_PER_ID if self.options.model == "ngram" else 1)
+        return min(total, MAX_VOCAB_SIZE - self.foundation.model.size) - len(self.merges.counts)
+
+
+def cell_budget(options: TrainOptions) -> int:
+    return min(int(options.max_memory) // _BYTES_PER_CELL, _MOST_CELLS)
+
+
+def play_round(training: Training, words: Tables, pairs: Tables, *, threshold: int, rounds_left: int) -> Training:
+    """Choose merges from `words`: the table, cut as `training` asked, then sampled at `threshold`."""
+    options, wanted, exact = training.options, training.wanted, threshold == WHOLE
+    # Below the cut, counts miss the occurrences that were cut apart.
+    floor = max(options.min_frequency, training.cut_below)
+    chosen = select_merges(
+        training.model,
+        words,
+        pairs,
+        wanted=wanted,
+        min_count=floor,
+        max_length=options.max_token_length,
+        report=lambda made: progress.advance("merges", made),
+    )
+    counts = chosen.counts
+    finished = len(counts) == wanted or floor == options.min_frequency
+    # Counts fall about as 1 / rank ** 1.5; a steeper guess errs towards cutting too little.
+    share = (len(training.merges.counts) + len(counts)) / max(1, len(training.merges.counts) + wanted)
+    last_count = counts[-1] if len(counts) == wanted > 0 else max(floor, threshold) * share**2
+    if not exact and rounds_left > 1:
+        trusted = int(np.count_nonzero(counts >= _SIGHTINGS * threshold))
+        chosen, finished = chosen.first(min(trusted, wanted // 2)), False
+        progress.advance("merges", len(chosen.counts) - len(counts))
+    return replace(
+        training,
+        merges=training.merges.then(chosen),
+        rounds=(*training.rounds, Round(len(chosen.counts), exact, threshold, training.cut_below)),
+        # The last round cuts nothing, so that it cannot run short of pairs.
+        cut_below=max(options.min_frequency, int(last_count * 0.6)) if rounds_left > 1 else 0,
+        finished=finished,
+    )

@@ -1,0 +1,1 @@
+"""The Beam plumbing behind the public transforms."""

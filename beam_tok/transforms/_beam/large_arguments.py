@@ -1,0 +1,60 @@
+"""How large arguments reach the workers. Beam compresses and expands each step many times over, slowly."""
+
+import pickle
+import uuid
+import zlib
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+
+from beam_tok.tokenizer.tokenizer import Tokenizer
+from beam_tok.transforms._beam.runners import temp_folder
+
+
+def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
+    """A side input; or a tokenizer that, without its training record, is small enough to travel in the graph."""
+    if isinstance(tokenizer, beam.PCollection):
+        return beam.pvalue.AsSingleton(tokenizer)
+    if isinstance(tokenizer, beam.pvalue.AsSideInput | _BesideTheGraph):
+        return tokenizer
+    model = (tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)).model
+    if type(pipeline.runner).__name__ != "FnApiRunner":
+        return Tokenizer(model)
+    path = Path(temp_folder(pipeline), uuid.uuid4().hex)  # models of one fingerprint may still differ, as in their EOS
+    path.write_bytes(pickle.dumps(model))
+    return _BesideTheGraph(model, path)
+
+
+class _BesideTheGraph(Tokenizer):
+    """A local graph need hold only the path of a temp file."""
+
+    def __init__(self, model: Any, path: Path) -> None:
+        super().__init__(model)
+        self._path = path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _read, (self._path,)
+
+
+class PackedPattern(str):
+    """The word split, which repeats its sets of characters and so packs well."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (_pack(self),)
+
+
+@lru_cache(2)
+def _read(path: Path) -> Tokenizer:
+    return _BesideTheGraph(pickle.loads(path.read_bytes()), path)
+
+
+@cache
+def _pack(pattern: str) -> bytes:
+    return zlib.compress(pattern.encode())
+
+
+@cache
+def _unpack(packed: bytes) -> PackedPattern:
+    return PackedPattern(zlib.decompress(packed).decode())
