@@ -5,6 +5,7 @@ counting, which would otherwise cost more than the loops themselves.
 """
 
 import contextlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_PACKAGE = Path(__file__).parent.parent
+_IMPORT = re.compile(r"from (beam_tok[\w.]*) import (\([^)]*\)|.*)")
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -29,8 +32,8 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    # Numba names cache files after the function, and misses edits to helpers in other files.
-    function.__qualname__ += f"_{_source_digest()}"
+    # Numba names its cache files after the function, and does not notice edits to other files that the function uses.
+    function.__qualname__ += f"_{source_digest(function.__module__)}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # where nothing is writable, each process compiles for itself
         compiled._cache = _QuickCache(function)
@@ -48,7 +51,21 @@ def typed_for(compiled: Function, *examples: Any) -> Function:
 
 
 @cache
-def _source_digest() -> str:
-    package = Path(__file__).parent.parent
-    sources = (path.read_bytes() for path in sorted(package.glob("*/*.py")))
-    return xxhash.xxh3_64_hexdigest(b"".join(source for source in sources if b"beam_tok.jit" in source))
+def source_digest(module: str) -> str:
+    """A hash of a module's source, and of all of our modules that it imports, directly or through others."""
+    reached = [module]
+    for name in reached:  # The list grows as imports are found.
+        reached += [imported for imported in _read_module(name)[1] if imported not in reached]
+    return xxhash.xxh3_64_hexdigest(b"".join(_read_module(name)[0] for name in reached))
+
+
+@cache
+def _read_module(module: str) -> tuple[bytes, list[str]]:
+    """A module's source, and the names that it imports from this package. A name that is no module has no source."""
+    path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    imported = []
+    for parent, names in _IMPORT.findall(source.decode()):
+        is_package = _PACKAGE.parent.joinpath(*parent.split(".")).is_dir()
+        imported += [f"{parent}.{name}" for name in re.findall(r"\w+", names)] if is_package else [parent]
+    return source, list(dict.fromkeys(imported))
