@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from beam_tok.errors import BeamTokError as BeamTokError
     from beam_tok.text.segment import segment as segment
     from beam_tok.tokenizer.tokenizer import Tokenizer as Tokenizer
-    from beam_tok.transforms._beam.runners import make_pipeline as make_pipeline
     from beam_tok.transforms.count_words import CountWords as CountWords
     from beam_tok.transforms.encode import Encode as Encode
+    from beam_tok.transforms.make_pipeline import make_pipeline as make_pipeline
     from beam_tok.transforms.read_corpus import ReadCorpus as ReadCorpus
-    from beam_tok.transforms.stored_counts import ReadCounts as ReadCounts
-    from beam_tok.transforms.stored_counts import WriteCounts as WriteCounts
+    from beam_tok.transforms.read_counts import ReadCounts as ReadCounts
     from beam_tok.transforms.train_bpe import TrainBpe as TrainBpe
     from beam_tok.transforms.update_dataset import UpdateDataset as UpdateDataset
+    from beam_tok.transforms.write_counts import WriteCounts as WriteCounts
     from beam_tok.transforms.write_tokens import WriteTokens as WriteTokens
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `Tokenizer` does not import Beam and `--help` imports nothing.
 _HOMES = {
@@ -25,16 +25,20 @@ _HOMES = {
     "CountWords": "transforms.count_words",
     "Encode": "transforms.encode",
     "ReadCorpus": "transforms.read_corpus",
-    "ReadCounts": "transforms.stored_counts",
+    "ReadCounts": "transforms.read_counts",
     "Tokenizer": "tokenizer.tokenizer",
     "TrainBpe": "transforms.train_bpe",
     "UpdateDataset": "transforms.update_dataset",
-    "WriteCounts": "transforms.stored_counts",
+    "WriteCounts": "transforms.write_counts",
     "WriteTokens": "transforms.write_tokens",
-    "make_pipeline": "transforms._beam.runners",
+    "make_pipeline": "transforms.make_pipeline",
     "segment": "text.segment",
 }
 __all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,4 @@
 from beam_tok.cli.main import main
 
-main()
+if __name__ == "__main__":
+    main()

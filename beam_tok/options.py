@@ -1,131 +1,162 @@
-"""What a user can choose, checked once and shared by the command line and the transforms."""
+"""The options that the command line and the transforms share, with their defaults and their checks.
+
+docs/reference.md explains each option. This module imports nothing heavy, so that `--help` is instant.
+"""
 
 import codecs
 import re
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from beam_tok.errors import BeamTokError, require_choice
+from beam_tok.errors import BeamTokError, require_between, require_choice
 
+
+class ModelKind(NamedTuple):
+    """A choice for the `model` option. Classes are named as MODULE:CLASS, and imported when they are needed."""
+
+    model: str
+    trainer: str
+    unused_options: tuple[str, ...] = ()  # Training options that mean nothing for this kind, and so are refused.
+
+
+_BPE, _TRAINERS = "beam_tok.tokenizer.bpe.model:BpeModel", "beam_tok.training.trainers"
+MODELS = {
+    "bpe": ModelKind(_BPE, f"{_TRAINERS}:BpeTrainer"),
+    "ngram": ModelKind(_BPE, "beam_tok.training.ngrams:NgramTrainer"),
+    "units": ModelKind(_BPE, f"{_TRAINERS}:UnitsTrainer", ("merges",)),
+    "word": ModelKind(
+        "beam_tok.tokenizer.whole_words:WordModel",
+        "beam_tok.training.whole_words:WordTrainer",
+        ("merges", "byte_fallback", "unit", "min_char_rate"),
+    ),
+}
 UNITS = ("char", "grapheme", "cluster")
 NORMALISATIONS = ("nfc", "none", "nfkc")
-MODELS = ("bpe", "ngram", "units", "word")
 ANALYSERS = ("korean", "thai")
-FORMATS = ("text", "jsonl", "parquet")
 RECORDS = ("line", "paragraph", "file")
+SPECIALS = ("text", "parse")
+ROLES = ("unk", "bos", "eos", "pad")
 TOKEN_COLUMNS = ("id", "token_ids", "token_count", "unk_count", "fallback_count", "char_count", "source")
 DEFAULT_VOCAB_SIZE = 32_000
-WEIGHT_SCALE = 10_000  # weights are whole numbers of these parts
-MAX_VOCAB_SIZE = 2_000_000  # the encoder packs ids into 21 bits
+WEIGHT_SCALE = 10_000  # A weight is held as a whole number of ten-thousandths, so that sums are exact.
+MAX_VOCAB_SIZE = 2_000_000  # The encoder packs each id into 21 bits.
 
 
 @dataclass(frozen=True, kw_only=True)
 class CountOptions:
-    """With the corpus, these decide the table of words. See docs/reference.md."""
+    """The options that decide which words are counted in a corpus."""
 
     normalize: str = "nfc"
     sample: float = 1.0
-    weights: Any = ()  # a mapping of names to factors, kept as pairs
+    weights: Any = ()  # Given as a dict from names to factors, and kept as a tuple of pairs.
     weight_field: str | None = None
-    analysers: Any = ()  # names, or functions from a text to the positions at which to cut it
+    analysers: Any = ()  # Each is a name, or a function from a text to the positions at which to cut it.
     max_memory: int | str = "2G"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "max_memory", parse_size("--max-memory", self.max_memory))
-        object.__setattr__(self, "weights", tuple((str(name), factor) for name, factor in dict(self.weights).items()))
-        object.__setattr__(self, "analysers", tuple(sorted(_as_tuple(self.analysers), key=analyser_name)))
-        for analyser in self.analysers:
-            if not callable(analyser):
-                require_choice("--analyser", analyser, ANALYSERS)
-        require_choice("--normalize", self.normalize, NORMALISATIONS)
-        _require_between("--sample", self.sample, 1e-9, 1)
-        for _, factor in self.weights:
-            _require_between("a --weight other than 0", factor or 1, 1 / WEIGHT_SCALE, 1000)
-        if self.weight_field and not self.weights:
-            raise BeamTokError("--weight-field needs at least one --weight VALUE=FACTOR")
-        if int(self.max_memory) < 64 << 10:
-            raise BeamTokError("--max-memory is too small: give it with a unit, such as 256M")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions(CountOptions):
-    """With the table of words, these decide the tokenizer. See docs/reference.md."""
-
-    model: str = "bpe"
-    vocab_size: int | str | None = None  # or "auto"
-    merges: int | None = None
-    unit: str = "cluster"
-    min_frequency: int = 2
-    min_char_rate: float = 1e-7
-    max_token_length: int = 64
+    specials: str | None = None
     special_tokens: tuple[str, ...] = ()
     unk_token: str = "<UNK>"
     bos_token: str = "<BOS>"
     eos_token: str = "<EOS>"
     pad_token: str = "<PAD>"
+
+    def __post_init__(self) -> None:
+        _set(self, "max_memory", parse_size("max_memory", self.max_memory))
+        _set(self, "weights", tuple((str(name), factor) for name, factor in dict(self.weights).items()))
+        _set(self, "analysers", tuple(sorted(_as_tuple(self.analysers), key=analyser_name)))
+        _set(self, "special_tokens", tuple(t for t in _as_tuple(self.special_tokens) if t not in self.roles.values()))
+        for analyser in self.analysers:
+            if not callable(analyser):
+                require_choice("analysers", analyser, ANALYSERS)
+        require_choice("normalize", self.normalize, NORMALISATIONS)
+        check_specials(self.specials)
+        require_between("sample", self.sample, 1e-9, 1)
+        for _, factor in self.weights:
+            require_between("weights", factor or 1, 1 / WEIGHT_SCALE, 1000)
+        if self.weight_field and not self.weights:
+            raise BeamTokError("`weight_field` needs `weights` for at least one of that field's values")
+        if int(self.max_memory) < 64 << 10:
+            raise BeamTokError("`max_memory` is too small: give it with a unit, such as 256M")
+        for token in self.all_special_tokens:
+            # A one-character special token could not be told from that character in the alphabet.
+            if len(token) < 2 or re.fullmatch(r"<0x..>|.*[\ud800-\udfff].*", token, re.DOTALL):
+                raise BeamTokError(f"special token {token!r} must be two or more characters, and no byte token")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The token for each of unk, bos, eos and pad. One token may fill several roles."""
+        return {role: getattr(self, f"{role}_token") for role in ROLES}
+
+    @property
+    def all_special_tokens(self) -> tuple[str, ...]:
+        """Each special token once, in order of id. The unknown token is always id 0."""
+        return _as_tuple([*self.roles.values(), *self.special_tokens])
+
+    @property
+    def parsed_tokens(self) -> list[str]:
+        """The special tokens that counting takes out of the text."""
+        return sorted(self.all_special_tokens) if self.specials == "parse" else []
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(CountOptions):
+    """The options that decide which tokenizer is trained from the counted words."""
+
+    model: str = "bpe"
+    vocab_size: int | str | None = None  # The only string allowed is "auto".
+    merges: int | None = None
+    unit: str = "cluster"
+    min_frequency: int = 2
+    min_char_rate: float = 1e-7
+    require_chars: str = ""
+    max_token_length: int = 64
     byte_fallback: bool = False
     analyse_on_encode: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_choice("model", self.model, MODELS)
+        for name in MODELS[self.model].unused_options:
+            if getattr(self, name) != getattr(TrainOptions, name):
+                raise BeamTokError(f"`{name}` does not apply to `model` {self.model}")
         if self.vocab_size is not None and self.merges is not None:
-            raise BeamTokError("give --vocab-size or --merges, not both")
+            raise BeamTokError("give `vocab_size` or `merges`, not both")
         if self.vocab_size is None and self.merges is None:
-            object.__setattr__(self, "vocab_size", DEFAULT_VOCAB_SIZE)
-        standard = (self.unk_token, self.bos_token, self.eos_token, self.pad_token)
-        if len(set(standard)) < len(standard):
-            raise BeamTokError("the unk, bos, eos and pad tokens must all differ")
-        extra = (token for token in _as_tuple(self.special_tokens) if token not in standard)
-        object.__setattr__(self, "special_tokens", tuple(extra))
-
-        require_choice("--model", self.model, MODELS)
-        if self.model in ("units", "word") and self.merges is not None:
-            raise BeamTokError(f"--model {self.model} learns no merges: give --vocab-size")
-        if self.model == "word" and self.byte_fallback:
-            raise BeamTokError("--model word has only whole words and <UNK>, so it takes no --byte-fallback")
+            _set(self, "vocab_size", DEFAULT_VOCAB_SIZE)
         if self.analyse_on_encode and not self.analysers:
-            raise BeamTokError("--analyse-on-encode needs an --analyser")
-        require_choice("--unit", self.unit, UNITS)
-        _require_between("--min-frequency", self.min_frequency, 1, 2**62)
-        _require_between("--min-char-rate", self.min_char_rate, 0, 1)
-        _require_between("--max-token-length", self.max_token_length, 1, 1024)
-        _require_between("--merges", self.merges or 0, 0, MAX_VOCAB_SIZE)
-        for token in self.specials:
-            # Text holding a one-character special token would get its id in other libraries.
-            if len(token) < 2 or re.fullmatch(r"<0x..>|.*[\ud800-\udfff].*", token, re.DOTALL):
-                raise BeamTokError(f"special token {token!r} must be two or more characters, and no byte token")
+            raise BeamTokError("`analyse_on_encode` needs `analysers`")
+        if re.search(r"[\ud800-\udfff]", self.require_chars):
+            raise BeamTokError("`require_chars` is not valid Unicode text")
+        require_choice("unit", self.unit, UNITS)
+        require_between("min_frequency", self.min_frequency, 1, 2**62)
+        require_between("min_char_rate", self.min_char_rate, 0, 1)
+        require_between("max_token_length", self.max_token_length, 1, 1024)
+        require_between("merges", self.merges or 0, 0, MAX_VOCAB_SIZE)
         if isinstance(self.vocab_size, str):
             if self.vocab_size != "auto":
-                raise BeamTokError(f"--vocab-size must be a whole number or auto, not {self.vocab_size!r}")
+                raise BeamTokError(f"`vocab_size` must be a whole number or auto, not {self.vocab_size!r}")
         elif self.vocab_size is not None:
-            smallest = 2 * (len(self.specials) + 1) + 256 * self.byte_fallback
+            smallest = 2 * (len(self.all_special_tokens) + 1) + 256 * self.byte_fallback
             if self.vocab_size < smallest:
-                raise BeamTokError(f"--vocab-size {self.vocab_size} is too small: the least is {smallest}")
-            _require_between("--vocab-size", self.vocab_size, smallest, MAX_VOCAB_SIZE)
+                raise BeamTokError(f"`vocab_size` {self.vocab_size} is too small: the least is {smallest}")
+            require_between("vocab_size", self.vocab_size, smallest, MAX_VOCAB_SIZE)
 
-    @property
-    def counting(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(CountOptions)}
-
-    @property
-    def recorded(self) -> dict[str, Any]:
-        """As training.json has them."""
-        plain = {field.name: getattr(self, field.name) for field in fields(self)}
-        lists = {"special_tokens": list(self.special_tokens), "analysers": list(map(analyser_name, self.analysers))}
-        return plain | lists | {"weights": dict(self.weights)}
+    def to_json(self) -> dict[str, Any]:
+        """The options as training.json records them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "special_tokens": list(self.special_tokens),
+            "analysers": list(map(analyser_name, self.analysers)),
+            "weights": dict(self.weights),
+            "specials": self.specials or "text",
+        }
 
     @property
     def most_tokens(self) -> int:
         return self.vocab_size if isinstance(self.vocab_size, int) else MAX_VOCAB_SIZE
 
-    @property
-    def specials(self) -> tuple[str, ...]:
-        return self.unk_token, self.bos_token, self.eos_token, self.pad_token, *self.special_tokens
-
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How files become records. See docs/reference.md."""
+    """The options that decide how files become records."""
 
     text_field: str = "text"
     id_field: str = "id"
@@ -137,48 +168,63 @@ class ReadOptions:
     max_reject_rate: float = 0.01
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "keep_columns", check_kept(self.keep_columns))
-        object.__setattr__(self, "max_record_size", parse_size("--max-record-size", self.max_record_size))
+        _set(self, "keep_columns", check_kept(self.keep_columns, self.text_field))
+        _set(self, "max_record_size", parse_size("max_record_size", self.max_record_size))
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise BeamTokError(f"--encoding {self.encoding!r} is not a known text encoding") from None
-        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
-        if "text" in self.keep_columns and self.text_field != "text":
-            raise BeamTokError(f"cannot keep column 'text' while the text is read from {self.text_field!r}")
-        require_choice("--format", self.format or FORMATS[0], FORMATS)
-        require_choice("--record", self.record, RECORDS)
-        _require_between("--max-record-size", int(self.max_record_size), 1, 1 << 30)
-        _require_between("--max-reject-rate", self.max_reject_rate, 0, 1)
-
-    @property
-    def row_settings(self) -> dict[str, Any]:
-        """Those that all the rows of a dataset must share."""
-        return {"text_field": self.text_field, "id_field": self.id_field, "record": self.record}
+            raise BeamTokError(f"`encoding` {self.encoding!r} is not a known text encoding") from None
+        _set(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
+        require_choice("record", self.record, RECORDS)
+        require_between("max_record_size", int(self.max_record_size), 1, 1 << 30)
+        require_between("max_reject_rate", self.max_reject_rate, 0, 1)
 
 
-def check_kept(columns: str | tuple[str, ...]) -> tuple[str, ...]:
-    for name in _as_tuple(columns):
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions:
+    """The options that decide, with the tokenizer, which ids a record gets."""
+
+    bos: bool = False
+    eos: bool = False
+    specials: str | None = None
+
+    def __post_init__(self) -> None:
+        check_specials(self.specials)
+
+
+def check_kept(columns: Any, text_field: str) -> tuple[str, ...]:
+    for name in (columns := _as_tuple(columns)):
         if name in (*TOKEN_COLUMNS, "tokenizer"):
-            raise BeamTokError(f"cannot keep column {name!r}: the dataset has its own of that name")
-    return _as_tuple(columns)
+            raise BeamTokError(f"cannot keep column {name!r}: the dataset has its own column of that name")
+        if name == "text" and text_field != "text":
+            raise BeamTokError(f"cannot keep column 'text' while the text is read from {text_field!r}")
+    return columns
 
 
-def check_unk_rate(rate: float | None) -> float | None:
-    _require_between("--max-unk-rate", rate or 0, 0, 1)
+def check_specials(choice: str | None) -> str | None:
+    require_choice("specials", "text" if choice is None else choice, SPECIALS)
+    return choice
+
+
+def check_rate(name: str, rate: float | None) -> float | None:
+    require_between(name, rate or 0, 0, 1)
     return rate
 
 
 def parse_size(name: str, size: int | str) -> int:
-    """Bytes: "1.5K" is 1536."""
+    """A size in bytes.
+
+    >>> parse_size("max_memory", "1.5K")
+    1536
+    """
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", str(size).upper())
     if not match:
-        raise BeamTokError(f"{name} must be a size such as 256M or 2G, not {size!r}")
+        raise BeamTokError(f"`{name}` must be a size such as 256M or 2G, not {size!r}")
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 
 
 def analyser_name(analyser: Any) -> str:
-    """Stored in place of the analyser, so that opening a file never runs code."""
+    """Files store this name and never the function itself, so opening a file cannot run code."""
     if isinstance(analyser, str):
         return analyser
     named = analyser if hasattr(analyser, "__qualname__") else getattr(analyser, "func", type(analyser))
@@ -189,6 +235,5 @@ def _as_tuple(names: Any) -> tuple[Any, ...]:
     return (names,) if isinstance(names, str) or callable(names) else tuple(dict.fromkeys(names))
 
 
-def _require_between(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise BeamTokError(f"{name} must be from {least:,} to {most:,}, not {value}")
+def _set(options: object, name: str, value: Any) -> None:
+    object.__setattr__(options, name, value)  # The dataclass is frozen.
