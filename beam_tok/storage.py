@@ -5,6 +5,7 @@ Local paths never touch Beam, so that `Tokenizer` works without importing it.
 
 import contextlib
 import glob
+import json
 import os
 import re
 import stat
@@ -14,7 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
+import xxhash
+
 from beam_tok.errors import BeamTokError
+from beam_tok.private_beam import has_file_system_options
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -46,8 +50,12 @@ def name_of(path: str) -> str:
     return os.path.basename(path)
 
 
-def told_apart(paths: list[str]) -> list[str]:
-    """The paths without the leading folders that they all share."""
+def strip_common_folders(paths: list[str]) -> list[str]:
+    """The paths without the leading folders that they all share.
+
+    >>> strip_common_folders(["/data/th/a.txt", "/data/ko/a.txt"])
+    ['th/a.txt', 'ko/a.txt']
+    """
     parts = [path.rstrip("/").split("/") for path in paths]
     shared = min(
         len(list(takewhile(lambda level: len(set(level)) == 1, zip(*parts, strict=False)))), min(map(len, parts)) - 1
@@ -70,11 +78,22 @@ def describe(path: str) -> File | None:
     return File(path, status.st_size, status.st_ctime) if stat.S_ISREG(status.st_mode) else None
 
 
-def walk(folder: str, wanted: Callable[[str], bool] = lambda _name: True) -> Iterator[File]:
-    """The files below `folder` that are reached through wanted names only. None if it is missing."""
+def describe_entry(path: str) -> File | None:
+    """Like `describe`, but a link to nowhere counts as an empty file, so that reading it fails by name."""
+    return describe(path) or (File(path, 0, 0) if os.path.islink(path) and not os.path.exists(path) else None)
+
+
+def is_folder(path: str) -> bool:
+    """An object store has no folders, so there a folder is a prefix that some object has."""
+    return bool(_match_remote(glob.escape(path) + "/**", limit=1)) if is_remote(path) else os.path.isdir(path)
+
+
+def walk(folder: str, enter: Callable[[str], bool] = lambda _subfolder: True) -> Iterator[File]:
+    """The files in `folder`, and in the subfolders that `enter` accepts by their path within it, such as "a/b"."""
     if is_remote(folder):
         for file in _match_remote(glob.escape(folder) + "/**"):
-            if all(map(wanted, file.path[len(folder) + 1 :].split("/"))):
+            subfolders = file.path[len(folder) + 1 :].split("/")[:-1]
+            if all(enter("/".join(subfolders[: depth + 1])) for depth in range(len(subfolders))):
                 yield file
         return
 
@@ -84,17 +103,27 @@ def walk(folder: str, wanted: Callable[[str], bool] = lambda _name: True) -> Ite
 
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in visited else sorted(filter(wanted, folders))  # links may loop
+        real, within = os.path.realpath(parent), parent[len(folder) :].replace(os.sep, "/").strip("/")
+        entered = (name for name in sorted(folders) if enter(f"{within}/{name}".lstrip("/")))
+        folders[:] = [] if real in visited else entered  # Links may form a loop.
         visited.add(real)
-        yield from filter(None, (_listed(os.path.join(parent, name)) for name in filter(wanted, names)))
+        yield from filter(None, (describe_entry(os.path.join(parent, name)) for name in names))
 
 
-def match(pattern: str) -> list[tuple[str, File | None]]:
-    """The paths that a glob matches, each with its file unless it is a folder."""
-    if is_remote(pattern):
-        return [(file.path, file) for file in _match_remote(pattern)]
-    return [(path, _listed(path)) for path in glob.glob(pattern, recursive=True)]
+def files_in(folder: str) -> Iterator[File]:
+    """The files in `folder` itself, and not in its subfolders."""
+    return walk(folder, lambda _subfolder: False)
+
+
+@contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Add the path to an error that lacks one, as the error of a full disk does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
 
 
 def open_to_read(path: str) -> BinaryIO:
@@ -104,12 +133,55 @@ def open_to_read(path: str) -> BinaryIO:
     return open(path, "rb")
 
 
-def open_to_write(path: str) -> BinaryIO:
-    if is_remote(path):
-        with _file_system(path) as remote:
-            return remote.create(path, compression_type="uncompressed")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    return open(path, "wb")
+class NewFile:
+    """A file being written. It keeps a checksum of its bytes, and once `close` returns, they survive a power cut."""
+
+    def __init__(self, path: str, *, shown_as: str | None = None) -> None:
+        self.path, self.size, self.closed = path, 0, False
+        self._hash, self._shown_as = xxhash.xxh3_128(), shown_as or path
+        if is_remote(path):
+            with _file_system(path) as remote:
+                self._file = remote.create(path, compression_type="uncompressed")
+        else:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._file = open(path, "wb")  # noqa: SIM115
+
+    @property
+    def checksum(self) -> str:
+        return self._hash.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        with naming(self._shown_as):
+            self._file.write(data)
+        self._hash.update(data)
+        self.size += len(data)
+
+    def close(self) -> None:
+        self.closed = True
+        with naming(self._shown_as), self._file:
+            if not is_remote(self.path):
+                self._file.flush()
+                os.fsync(self._file.fileno())
+
+
+def checksum_of(path: str) -> str:
+    """The checksum that `NewFile` gave for these bytes."""
+    hashed = xxhash.xxh3_128()
+    with open_to_read(path) as file:
+        while block := file.read(1 << 20):
+            hashed.update(block)
+    return hashed.hexdigest()
+
+
+def flush_folder(folder: str) -> None:
+    """Make the latest moves and removals in a local folder survive a power cut."""
+    if not is_remote(folder):
+        with contextlib.suppress(OSError):  # Windows, and some network file systems, cannot flush a folder.
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def read(path: str) -> bytes | None:
@@ -124,23 +196,36 @@ def read(path: str) -> bytes | None:
 
 
 def write(path: str, data: bytes, *, replace: bool = True) -> None:
-    """Write a whole file or nothing. Without `replace`, a file that is there already stays."""
-    if is_remote(path):  # an object appears only once its upload is complete
+    """Write a whole file or nothing. Without `replace`, a file that is already there is left as it is."""
+    if is_remote(path):  # An object appears only once its upload is complete.
         if replace or not describe(path):
-            with open_to_write(path) as file:
+            with contextlib.closing(NewFile(path)) as file:
                 file.write(data)
         return
     draft = os.path.join(os.path.dirname(path), f"_draft-{uuid.uuid4().hex}")
     try:
-        with open_to_write(draft) as file:
+        with contextlib.closing(NewFile(draft, shown_as=path)) as file:
             file.write(data)
         if not replace:
-            with contextlib.suppress(OSError):  # linking is the atomic way, where the file system has links
+            with contextlib.suppress(OSError):  # Linking never replaces a file, but some file systems have no links.
                 os.link(draft, path)
         if replace or not describe(path):
             os.replace(draft, path)
     finally:
         remove([draft])
+
+
+def read_json(path: str) -> Any:
+    """The file's parsed contents, or None if there is no such file."""
+    data = read(path)
+    try:
+        return None if data is None else json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BeamTokError(f"{path} is damaged: {error}") from None
+
+
+def write_json(path: str, content: Any, *, replace: bool = True) -> None:
+    write(path, json.dumps(content, ensure_ascii=False).encode() + b"\n", replace=replace)
 
 
 def move(source: str, target: str) -> None:
@@ -172,14 +257,9 @@ def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, n
         return list(pool.map(function, items))
 
 
-def _listed(path: str) -> File | None:
-    """A link to nowhere is listed too, so that reading it fails by name rather than its data going unmissed."""
-    return describe(path) or (File(path, 0, 0) if os.path.islink(path) and not os.path.exists(path) else None)
-
-
-def _match_remote(pattern: str) -> list[File]:
+def _match_remote(pattern: str, limit: int | None = None) -> list[File]:
     with _file_system(pattern) as remote:
-        found = remote.match([pattern])[0].metadata_list
+        found = remote.match([pattern], [limit and limit + 1])[0].metadata_list  # The first may be the folder's marker.
     return [_from_metadata(item) for item in found if not item.path.endswith("/")]
 
 
@@ -192,7 +272,7 @@ def _file_system(path: str) -> Iterator[Any]:
     from apache_beam.io.filesystems import FileSystems
     from apache_beam.options.pipeline_options import PipelineOptions
 
-    if FileSystems._pipeline_options is None:  # outside a pipeline, where Beam's S3 client would refuse to start
+    if not has_file_system_options():  # Outside a pipeline there are none, and Beam's S3 client needs some.
         FileSystems.set_options(PipelineOptions([]))
     try:
         remote = FileSystems.get_filesystem(path)
