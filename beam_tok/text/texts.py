@@ -75,11 +75,11 @@ class Texts(NamedTuple):
             size -= 1
         return Texts(self.data, np.append(self.offsets[self.offsets < size], np.uint32(size)))
 
-    def to_arrow(self, kind: pa.DataType) -> pa.Array:
+    def to_arrow(self) -> pa.Array:
         import pyarrow as pa
 
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
-        return pa.Array.from_buffers(kind, self.number, buffers)
+        return pa.Array.from_buffers(pa.string(), self.number, buffers)
 
     def joined(self) -> str:
         return str(self.data[: self.size].data, "utf-8", "replace")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_tok.jit.intrinsics import i64, ix
+from beam_tok.jit.intrinsics import copy_bytes, i64, ix
 from beam_tok.jit.kernels import kernel
 from beam_tok.text.texts import Texts
 
@@ -21,9 +21,19 @@ class Encoded(NamedTuple):
     offsets: np.ndarray  # uint32
     texts: Texts  # as normalised
 
-    def ended_with(self, eos: int) -> "Encoded":
-        ids = np.insert(self.ids, self.offsets[1:].astype(np.int64), eos)
-        return Encoded(ids, self.offsets + np.arange(len(self.offsets), dtype=np.uint32), self.texts)
+    def wrapped(self, bos: int | None, eos: int | None) -> "Encoded":
+        """With `bos` before each text's ids and `eos` after them, where those are given."""
+        added = (bos is not None) + (eos is not None)
+        if not added:
+            return self
+        offsets = self.offsets + added * np.arange(len(self.offsets), dtype=np.uint32)
+        ids = np.empty(offsets[-1], np.int32)
+        _spread(self.ids, self.offsets, ids, offsets + np.uint32(bos is not None))
+        if bos is not None:
+            ids[offsets[:-1]] = bos
+        if eos is not None:
+            ids[offsets[1:] - 1] = eos
+        return Encoded(ids, offsets, self.texts)
 
 
 class Located(NamedTuple):
@@ -80,3 +90,9 @@ def _count_unknown(ids: np.ndarray, offsets: np.ndarray, unk_id: int, first_byte
             byte = ids[ix(at)] - first_byte_id
             spelled += (byte >> 8 == 0) & (byte & 0xC0 != 0x80)
         counts[0, text], counts[1, text] = unknown, spelled if first_byte_id else 0
+
+
+@kernel
+def _spread(ids: np.ndarray, offsets: np.ndarray, target: np.ndarray, starts: np.ndarray) -> None:
+    for text in range(len(offsets) - 1):
+        copy_bytes(target, starts[text], ids, offsets[text], 4 * (i64(offsets[text + 1]) - i64(offsets[text])))

@@ -1,116 +1,172 @@
-"""A tokenizer's folder: its model, and the record of its training."""
+"""Loads and saves a tokenizer's folder: its model, the record of its training, and its chat template."""
 
 import contextlib
 import json
 import os
+import pkgutil
 import shutil
 import uuid
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from beam_tok import storage
 from beam_tok.errors import BeamTokError, require_format
+from beam_tok.options import MODELS
 from beam_tok.text.analysers import Analyser
-from beam_tok.tokenizer import library as foreign
-from beam_tok.tokenizer.bpe import hf_format, own_format
-from beam_tok.tokenizer.bpe.encoder import tables_for
-from beam_tok.tokenizer.bpe.model import Model
-from beam_tok.tokenizer.library import ForeignModel
+from beam_tok.tokenizer import hub
+from beam_tok.tokenizer.bpe.model import BpeModel
+from beam_tok.tokenizer.library import LibraryModel
+from beam_tok.tokenizer.model import CONFIG_FILE, FORMAT_VERSION, HF_FILE, OWN_FILE, Model, to_json_bytes
 
-HF_FILE, OWN_FILE = "tokenizer.json", "model.json"
-CONFIG_FILE, TRAINING_FILE = "tokenizer_config.json", "training.json"
+TRAINING_FILE, ROLES_FILE, TEMPLATE_FILE = "training.json", "special_tokens_map.json", "chat_template.jinja"
+# A file of one of these names is a tokenizer's if it is a JSON object with one of these keys.
+_TELLING_KEYS = {
+    HF_FILE: ("added_tokens",),
+    OWN_FILE: ("specials",),
+    CONFIG_FILE: ("tokenizer_class", "eos_token", "model_max_length"),
+    ROLES_FILE: ("unk_token", "bos_token", "eos_token", "pad_token", "additional_special_tokens"),
+    TRAINING_FILE: ("beam_tok_version",),
+}
+_LARGEST_FILE = 1 << 28
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
-Stored = tuple[Model | ForeignModel, dict[str, Any] | None]
+
+class Stored(NamedTuple):
+    model: Model
+    training: dict[str, Any] | None = None
+    chat_template: bytes | None = None
 
 
 def holds_tokenizer(folder: str) -> bool:
     return _model_file(folder) is not None
 
 
-def refuse_overwrite(folder: str) -> None:
-    if holds_tokenizer(folder):
+def check_target(folder: str, *, overwrite: bool) -> None:
+    """Refuse a folder in which saving would replace a file that is not a tokenizer's, or a tokenizer unasked."""
+    if storage.describe(folder):
+        raise BeamTokError(f"{folder} is a file: a tokenizer needs a folder")
+    present = {name: file for name in _TELLING_KEYS if (file := storage.describe(f"{folder}/{name}"))}
+    recognised = {name for name, file in present.items() if _is_tokenizer_file(file, _TELLING_KEYS[name])}
+    for name, file in present.items():
+        # Our record of training vouches for a model beside it that has been cut short.
+        is_vouched_for = name in (HF_FILE, OWN_FILE) and TRAINING_FILE in recognised and len(present) > 1
+        is_vouched_for &= not recognised & {HF_FILE, OWN_FILE}
+        if name not in recognised and not is_vouched_for:
+            raise BeamTokError(f"{file.path} is not a tokenizer's file, and would be lost: choose another folder")
+    if not overwrite and holds_tokenizer(folder):
         raise BeamTokError(
             f"{folder} already holds a tokenizer, and stored ids depend on it: "
-            "choose another folder, or pass --overwrite"
+            "choose another folder, or pass `overwrite`"
         )
 
 
-def save(folder: str, model: Model | ForeignModel, training: dict[str, Any] | None, *, overwrite: bool) -> None:
-    # The model goes last: the folder counts as a tokenizer once that is there.
-    if isinstance(model, ForeignModel):
-        files = {CONFIG_FILE: _dump(model.config), HF_FILE: model.contents()}
-    elif model.is_plain_bpe:
-        files = {CONFIG_FILE: _dump(hf_format.config_json(model)), HF_FILE: _dump(hf_format.model_json(model))}
-    else:
-        files = {OWN_FILE: _dump(own_format.model_json(model))}
-    files = ({TRAINING_FILE: _dump(training)} if training else {}) | files
-    if not storage.is_remote(folder) and not os.path.exists(folder):
-        draft = os.path.join(os.path.dirname(folder), f"_draft-{uuid.uuid4().hex}")
-        try:
-            for name, data in files.items():
-                storage.write(f"{draft}/{name}", data)
-            with contextlib.suppress(OSError):  # another run made the folder meanwhile
-                return os.rename(draft, folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    if not overwrite:
-        last = list(files)[-1]
-        if storage.read(f"{folder}/{last}") == files[last]:
-            return None  # a retried step finds its own work
-        refuse_overwrite(folder)
-    storage.remove(f"{folder}/{name}" for name in (HF_FILE, OWN_FILE, CONFIG_FILE, TRAINING_FILE))
+def save(folder: str, stored: Stored, *, overwrite: bool) -> None:
+    # The model's file is written last, because the folder counts as a tokenizer once that file is there.
+    optional = {TRAINING_FILE: stored.training and to_json_bytes(stored.training), TEMPLATE_FILE: stored.chat_template}
+    files: dict[str, Any] = {name: data for name, data in optional.items() if data} | stored.model.files()
+    if not storage.is_remote(folder) and not os.path.exists(folder) and _save_new_folder(folder, files):
+        return
+    if all(storage.read(f"{folder}/{name}") == data for name, data in files.items()):
+        return  # A step that Beam has retried finds its own work.
+    check_target(folder, overwrite=overwrite)
+    if _fingerprint_in(folder) != stored.model.fingerprint:
+        # A kill must not leave one tokenizer's model beside another's settings.
+        storage.remove(f"{folder}/{name}" for name in _TELLING_KEYS)
     for name, data in files.items():
         storage.write(f"{folder}/{name}", data)
-    return None
 
 
 def load(name: str, analysers: Iterable[Analyser] = ()) -> Stored:
-    """From a folder, from the path of its model's file, or from the Hugging Face hub."""
-    path = storage.canonical(foreign.download(name) if foreign.is_hub_name(name) else name)
-    if name.endswith(".json"):  # it may be a link to a file of another name, as in the hub's cache
-        path = f"{storage.canonical(os.path.dirname(name))}/{storage.name_of(name)}"
-    source = path if path.endswith(".json") and storage.describe(path) else _model_file(path)
-    if source is None:
-        raise BeamTokError(f"no tokenizer at {path}: expected a folder that holds {HF_FILE}, or a hub's OWNER/NAME")
+    """From a folder, from the path of a model's file, or from the Hugging Face hub."""
+    source = _find_model_file(name)
     folder, data = os.path.dirname(source), storage.read(source) or b""
-    record = storage.read(f"{folder}/{TRAINING_FILE}") if storage.name_of(source) in (HF_FILE, OWN_FILE) else None
-    try:
-        content = json.loads(data)
-        try:
-            model = _parse_model(source, content, analysers)
-        except _DAMAGE:
-            if b"beam_tok_version" in (record or b"") or "format_version" in content:
-                raise
-            return ForeignModel.of(data, content, json.loads(storage.read(f"{folder}/{CONFIG_FILE}") or b"{}")), None
-        if record is None:
-            return model, None
-        source, training = f"{folder}/{TRAINING_FILE}", json.loads(record)
-        require_format(source, training["format_version"], own_format.FORMAT_VERSION)
-        if training["fingerprint"] != model.fingerprint:
-            raise ValueError("it describes another model than the one beside it")
-    except BeamTokError:
-        raise
-    except _DAMAGE as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise BeamTokError(f"{source} is damaged, or is not a tokenizer: {cause}") from None
-    return model, training
+    has_usual_name = storage.name_of(source) in (HF_FILE, OWN_FILE)
+    training = _read_training(f"{folder}/{TRAINING_FILE}") if has_usual_name else None
+    config = _read_object(f"{folder}/{ROLES_FILE}") | _read_object(f"{folder}/{CONFIG_FILE}")
+    with _naming_damage(source):
+        model = _parse_model(source, data, config, analysers)
+    if training and training["fingerprint"] != model.fingerprint:
+        training = None  # Another tool has edited the tokenizer, so the record no longer describes it.
+    return Stored(model, training, storage.read(f"{folder}/{TEMPLATE_FILE}"))
 
 
-def _parse_model(source: str, content: dict[str, Any], analysers: Iterable[Analyser]) -> Model:
+def _parse_model(source: str, data: bytes, config: dict[str, Any], analysers: Iterable[Analyser]) -> Model:
+    content = json.loads(data)
     if "format_version" in content:
-        require_format(source, content["format_version"], own_format.FORMAT_VERSION)
-        model = own_format.parse_model(content, analysers)
-    else:
-        model = hf_format.parse_model(content)
-    if not model.words:
-        tables_for(model)  # building them finds what else may be wrong
-    return model
+        require_format(source, content["format_version"], FORMAT_VERSION)
+        kind = content.get("kind") or ("word" if content["words"] else "bpe")  # Version 1 named no kind.
+        return pkgutil.resolve_name(MODELS[kind].model).from_json(content, analysers)
+    with contextlib.suppress(*_DAMAGE):
+        return BpeModel.from_tokenizer_json(content, config)
+    return LibraryModel.of(data, content, config)
+
+
+def _find_model_file(name: str) -> str:
+    if name.endswith(".json"):
+        # The file may be a link to a file of another name, as in the hub's cache, so only its folder is resolved.
+        path = f"{storage.canonical(os.path.dirname(name))}/{storage.name_of(name)}"
+        if storage.describe(path):
+            return path
+    folder = hub.download(name, [CONFIG_FILE, TEMPLATE_FILE]) if hub.is_hub_name(name) else storage.canonical(name)
+    if (source := _model_file(folder)) is None:
+        raise BeamTokError(f"no tokenizer at {folder}: expected a folder that holds {HF_FILE}, or a hub's OWNER/NAME")
+    return source
 
 
 def _model_file(folder: str) -> str | None:
     return next((path for name in (HF_FILE, OWN_FILE) if storage.describe(path := f"{folder}/{name}")), None)
 
 
-def _dump(content: dict[str, Any]) -> bytes:
-    return json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+def _read_training(path: str) -> dict[str, Any] | None:
+    data = storage.read(path)
+    if data is None or b"beam_tok_version" not in data[:1000]:  # Other tools write files of this name too.
+        return None
+    with _naming_damage(path):
+        training = json.loads(data)
+        require_format(path, training["format_version"], FORMAT_VERSION)
+        return training | {"fingerprint": str(training["fingerprint"])}
+
+
+def _read_object(path: str) -> dict[str, Any]:
+    with _naming_damage(path):
+        return dict(json.loads(storage.read(path) or b"{}"))
+
+
+@contextlib.contextmanager
+def _naming_damage(path: str) -> Any:
+    try:
+        yield
+    except BeamTokError:
+        raise
+    except _DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise BeamTokError(f"{path} is damaged, or is not a tokenizer: {cause}") from None
+
+
+def _is_tokenizer_file(file: storage.File, keys: tuple[str, ...]) -> bool:
+    try:
+        content = json.loads(storage.read(file.path) or b"") if file.size < _LARGEST_FILE else None
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(content, dict) and (not content or any(key in content for key in keys))
+
+
+def _fingerprint_in(folder: str) -> str | None:
+    try:
+        return load(folder).model.fingerprint
+    except BeamTokError:
+        return None
+
+
+def _save_new_folder(folder: str, files: dict[str, bytes]) -> bool:
+    """Make the whole folder appear at once. Return False if another run has made it meanwhile."""
+    draft = os.path.join(os.path.dirname(folder), f"_draft-{uuid.uuid4().hex}")
+    try:
+        for name, data in files.items():
+            storage.write(f"{draft}/{name}", data)
+        with contextlib.suppress(OSError):
+            os.rename(draft, folder)
+            return True
+        return False
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,11 +1,10 @@
-"""Someone else's tokenizer.json, run through the `tokenizers` library."""
+"""Any other tokenizer.json, run through the `tokenizers` library."""
 
-import contextlib
 import json
-import os
-import re
 import threading
 import zlib
+from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -14,95 +13,92 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from beam_tok.errors import BeamTokError, require_extra
+from beam_tok.errors import require_extra
+from beam_tok.options import MAX_VOCAB_SIZE
+from beam_tok.text.added_tokens import AddedToken
 from beam_tok.text.texts import Texts, offsets_of
 from beam_tok.text.utf8 import count_chars
-from beam_tok.tokenizer.bpe.model import BYTE_TOKENS
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
+from beam_tok.tokenizer.model import BYTE_TOKENS, CONFIG_FILE, HF_FILE, Decoder, Model, roles_in, to_json_bytes
 
-_USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<EOS>", "[SEP]")
+_USUAL_EOS_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<EOS>", "[SEP]")
 _UNSPELLABLE = "\0 \uffff"
 _lock = threading.Lock()
 
 
-def is_hub_name(name: str) -> bool:
-    """OWNER/NAME, unless OWNER is a folder here: a mistyped path must not fetch a stranger's tokenizer."""
-    match = re.fullmatch(r"(\w[-\w.]*)/\w[-\w.]*", name)
-    return bool(match and not os.path.lexists(match[1]) and not name.endswith(".json"))
-
-
-def download(name: str) -> str:
-    require_extra(
-        f"no tokenizer at {name}: it is no folder here, and if it is a hub's name, fetching it", "huggingface_hub", "hf"
-    )
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        folder = os.path.dirname(hf_hub_download(name, "tokenizer.json"))
-        with contextlib.suppress(errors.EntryNotFoundError):
-            hf_hub_download(name, "tokenizer_config.json", revision=os.path.basename(folder))
-    except Exception as error:  # its HTTP client has errors of its own
-        cause = str(error).strip().partition("\n")[0]
-        raise BeamTokError(f"no tokenizer at {name}: it is no folder here, and the hub says: {cause}") from None
-    return folder
-
-
 @dataclass(frozen=True, eq=False)
-class ForeignModel:
-    packed: bytes  # the file, compressed, since it travels in the job's graph
+class LibraryModel(Model):
+    packed: bytes  # The tokenizer.json is compressed, because it travels in the job's graph.
     config: dict[str, Any]
-    fingerprint: str
+    content_hash: str
 
     @staticmethod
-    def of(data: bytes, content: dict[str, Any], config: dict[str, Any]) -> "ForeignModel":
+    def of(data: bytes, content: dict[str, Any], config: dict[str, Any]) -> "LibraryModel":
         """Raises ValueError for a file that the library cannot load."""
+        vocab = content["model"]["vocab"]
+        ids = [*(vocab.values() if isinstance(vocab, dict) else ()), *(t["id"] for t in content["added_tokens"])]
+        if max(ids, default=0) >= MAX_VOCAB_SIZE:
+            raise ValueError(f"it has the id {max(ids):,}, and ids must be under {MAX_VOCAB_SIZE:,}")
         deciding = {name: content.get(name) for name in ("added_tokens", "normalizer", "pre_tokenizer")}
         fingerprint = xxhash.xxh3_128_hexdigest(json.dumps([deciding, content["model"]], sort_keys=True).encode())
-        model = ForeignModel(zlib.compress(data, 1), config, fingerprint)
-        _for_encoding(model.packed)
+        model = LibraryModel(zlib.compress(data, 1), config, fingerprint)
+        _for_encoding(model.packed, False)
         return model
 
-    def contents(self) -> bytes:
-        return zlib.decompress(self.packed)
+    @property
+    def fingerprint(self) -> str:
+        return self.content_hash
 
     @cached_property
     def tokens(self) -> list[str]:
-        return [
-            self._as_stored.id_to_token(index) or "" for index in range(max(self._as_stored.get_vocab().values()) + 1)
-        ]
-
-    @property
-    def size(self) -> int:
-        return len(self.tokens)
+        last = max(self.library.get_vocab().values())
+        return [self.library.id_to_token(index) or "" for index in range(last + 1)]
 
     @cached_property
-    def eos_id(self) -> int:
-        named = (self.config.get(name) for name in ("eos_token", "sep_token"))
-        for token in (*(token["content"] if isinstance(token, dict) else token for token in named), *_USUAL_ENDS):
-            if token and (index := self._as_stored.token_to_id(token)) is not None:
-                return index
-        raise BeamTokError("this tokenizer names no token for --eos: add eos_token to its tokenizer_config.json")
-
-    def decode(self, ids: list[int], *, keep_special: bool) -> str:
-        added = self._as_stored.get_added_tokens_decoder()
-        unk_id = _for_encoding(self.packed)[1]
-        shown = [
-            index for index in ids if keep_special or index == unk_id or not (index in added and added[index].special)
-        ]
-        return self._as_stored.decode(shown, skip_special_tokens=False)
+    def added_tokens(self) -> tuple[AddedToken, ...]:
+        return tuple(
+            AddedToken(index, **{name: getattr(token, name) for name in AddedToken._fields[1:]})
+            for index, token in sorted(self.library.get_added_tokens_decoder().items())
+        )
 
     @cached_property
-    def _as_stored(self) -> Any:
-        return _load(self.contents().decode("utf-8-sig"))
+    def roles(self) -> Mapping[str, str]:
+        usual = [token for token in _USUAL_EOS_TOKENS if self.library.token_to_id(token) is not None]
+        return ({"eos": usual[0]} if usual else {}) | roles_in(self.config)
+
+    @cached_property
+    def library(self) -> Any:
+        return _load(zlib.decompress(self.packed).decode("utf-8-sig"))
+
+    def new_encoder(self, *, parse_specials: bool) -> Encoder:
+        return _LibraryEncoder(self, parse_specials)
+
+    def new_decoder(self, *, keep_special: bool) -> Decoder:
+        special = {token.id for token in self.added_tokens if token.special}
+        return _LibraryDecoder(self, set() if keep_special else special - {_for_encoding(self.packed, False)[1]})
+
+    def files(self) -> dict[str, bytes]:
+        return {CONFIG_FILE: to_json_bytes(self.config), HF_FILE: zlib.decompress(self.packed)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ForeignModel, (self.packed, self.config, self.fingerprint)
+        return LibraryModel, (self.packed, self.config, self.content_hash)
 
 
-class ForeignEncoder(Encoder):
-    def __init__(self, model: ForeignModel) -> None:
+class _LibraryDecoder:
+    def __init__(self, model: LibraryModel, hidden: set[int]) -> None:
+        self._model, self._hidden = model, hidden
+
+    def decode(self, ids: "array[int]") -> str:
+        if max(ids, default=0) >= self._model.size:
+            raise OverflowError
+        shown = [index for index in ids if index not in self._hidden]
+        return self._model.library.decode(shown, skip_special_tokens=False)
+
+
+class _LibraryEncoder(Encoder):
+    def __init__(self, model: LibraryModel, parse_specials: bool) -> None:
         with _lock:
-            self._library, self.unk_id, self.first_byte_id = _for_encoding(model.packed)
+            self._library, self.unk_id, self.first_byte_id = _for_encoding(model.packed, parse_specials)
 
     def encode(self, texts: Texts) -> Encoded:
         return _collect(self._library.encode_batch_fast(texts.to_strings(), add_special_tokens=False), texts)
@@ -124,14 +120,14 @@ def _collect(rows: list[Any], texts: Texts) -> Encoded:
 
 
 @lru_cache(4)
-def _for_encoding(packed: bytes) -> tuple[Any, int, int]:
-    """The library's tokenizer, set to treat all text as text; its unknown id; and its first byte token's."""
+def _for_encoding(packed: bytes, parse_specials: bool) -> tuple[Any, int, int]:
+    """The library's tokenizer with no truncation, padding or dropout; its unknown id; and its first byte token's id."""
     content = json.loads(zlib.decompress(packed)) | {"truncation": None, "padding": None}
     model = content["model"]
     if "merges" in model:
         model["dropout"] = None
-    else:
-        # These models match whole entries of their vocabulary, special ones too, so those are renamed.
+    elif not parse_specials:
+        # Unigram and WordPiece would find a special token in their vocabulary, so it gets a name that no text has.
         special = {token["content"] for token in content["added_tokens"] if token["special"]} | {model.get("unk_token")}
 
         def hidden(token: str) -> str:
@@ -144,7 +140,7 @@ def _for_encoding(packed: bytes) -> tuple[Any, int, int]:
         else:
             model["vocab"] = [(hidden(token), score) for token, score in model["vocab"]]
     library = _load(json.dumps(content))
-    library.encode_special_tokens = True
+    library.encode_special_tokens = not parse_specials
     unk_id = library.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
     first, last = (library.token_to_id(BYTE_TOKENS[byte]) or 0 for byte in (0, 255))
     return library, -1 if unk_id is None else unk_id, first if model.get("byte_fallback") and last - first == 255 else 0

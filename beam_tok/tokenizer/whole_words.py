@@ -1,40 +1,52 @@
-"""The `word` model: the commonest whole words, and <UNK> for all others."""
+"""The `word` model: the commonest whole words have ids, and every other word is <UNK>."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from beam_tok.options import TrainOptions
-from beam_tok.tables.word_table import WordCounter, WordTable
+from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.normalise import normalise
 from beam_tok.text.texts import Texts
 from beam_tok.text.utf8 import count_chars
 from beam_tok.text.words import WordSplitter
-from beam_tok.tokenizer.bpe.model import UNK, Model
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
+from beam_tok.tokenizer.model import UNK
+from beam_tok.tokenizer.trained_model import TrainedModel
 
-_MOST_STRANGERS = 1 << 18
+_MOST_UNKNOWN_WORDS = 1 << 18  # Looking a word up adds it to the table, so the table is rebuilt after this many.
 
 
-def commonest_words(tables: Iterable[WordTable], options: TrainOptions) -> tuple[dict[str, int], int]:
-    """The words that get ids, in order, with their counts; and the corpus's characters."""
-    room, floor, characters = options.most_tokens - len(options.specials), options.min_frequency, 0
-    ranked: list[tuple[int, str]] = []
-    for table in tables:
-        lengths = count_chars(table.words)
-        characters += int(lengths @ table.counts)
-        found = table.select(np.flatnonzero((table.counts >= floor) & (lengths <= options.max_token_length))).to_dict()
-        ranked = sorted(ranked + [(-count, word) for word, count in found.items() if word not in options.specials])[
-            :room
-        ]
-        floor = -ranked[-1][0] if len(ranked) == room else floor
-    return {word: -negated for negated, word in ranked}, characters
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WordModel(TrainedModel):
+    kind = "word"
+
+    words: tuple[str, ...]
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return [*self.specials, *self.words]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.hash_of(self.specials, "", np.empty(0), [[], self.words])
+
+    def text_encoder(self) -> Encoder:
+        return WholeWordEncoder(self)
+
+    def vocabulary_json(self) -> dict[str, Any]:
+        return {"words": self.words}
+
+    @staticmethod
+    def vocabulary_fields(content: dict[str, Any]) -> dict[str, Any]:
+        return {"words": tuple(content["words"])}
 
 
 class WholeWordEncoder(Encoder):
     unk_id = UNK
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: WordModel) -> None:
         self._model = model
         self._splitter = WordSplitter(model.pattern, model.analysers, spaces_apart=True)
         self._known = Texts.from_bytes([word.encode() for word in model.words]).spans
@@ -51,7 +63,7 @@ class WholeWordEncoder(Encoder):
     def _look_up(self, texts: Texts) -> tuple[Encoded, Texts]:
         texts = normalise(texts, self._model.normalize)
         words, firsts = self._splitter.split(texts)
-        if len(self._ids) > len(self._model.words) + _MOST_STRANGERS:
+        if len(self._ids) > len(self._model.words) + _MOST_UNKNOWN_WORDS:
             self._ids = self._index_words()
         return Encoded(self._ids.counts_of(words.spans).astype(np.int32), firsts, texts), words
 

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from beam_tok.text.normalise import normalise
 from beam_tok.text.texts import Spans, Texts
 from beam_tok.text.utf8 import char_length, code_point
 from beam_tok.text.words import WordSplitter
-from beam_tok.tokenizer.bpe.model import UNK, Model
 from beam_tok.tokenizer.bpe.word_encoder import Scratch, Tables, build_tables, encode_word, new_scratch
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
+from beam_tok.tokenizer.model import UNK
+
+if TYPE_CHECKING:
+    from beam_tok.tokenizer.bpe.model import BpeModel
 
 _CACHE_SIZE = 120 << 20  # then the cache starts afresh, so memory does not grow with the corpus
 _MODELS_KEPT = 4
@@ -28,7 +32,7 @@ _shared_tables: OrderedDict[str, Tables] = OrderedDict()
 _shared_lock = threading.Lock()
 
 
-def tables_for(model: Model) -> Tables:
+def tables_for(model: "BpeModel") -> Tables:
     """A model's tables, built once in a process however many workers ask."""
     with _shared_lock:
         if model.fingerprint not in _shared_tables:
@@ -39,10 +43,9 @@ def tables_for(model: Model) -> Tables:
 
 
 class BpeEncoder(Encoder):
-    unk_id = UNK
-
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: "BpeModel") -> None:
         self.model = model
+        self.unk_id = UNK if model.has_unknowns else -1
         self._tables = tables_for(model)
         self.first_byte_id = self._tables.first_byte_id
         self._splitter = WordSplitter(model.pattern, model.analysers)
@@ -95,7 +98,7 @@ class BpeEncoder(Encoder):
             self._long_ids = larger
 
 
-def encode_distinct(model: Model, words: Texts) -> tuple[np.ndarray, np.ndarray]:
+def encode_distinct(model: "BpeModel", words: Texts) -> tuple[np.ndarray, np.ndarray]:
     """The ids and offsets of words that no cache would help with. An unknown character is always <UNK>."""
     ids = np.empty(words.size, np.int32)
     offsets = np.zeros(len(words.offsets), np.uint32)

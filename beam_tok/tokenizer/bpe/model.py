@@ -1,46 +1,47 @@
-"""A model: all that decides the ids of a text."""
+"""The BPE model that we train."""
 
-import json
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from beam_tok.options import MAX_VOCAB_SIZE, NORMALISATIONS, analyser_name
-from beam_tok.text.analysers import Analyser
-from beam_tok.text.pattern import read_pattern
-
-UNK, BOS, EOS, PAD = range(4)
-BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+from beam_tok.text.added_tokens import AddedToken
+from beam_tok.tokenizer.bpe import hf_format
+from beam_tok.tokenizer.bpe.encoder import BpeEncoder, tables_for
+from beam_tok.tokenizer.bpe.short_texts import ShortTextEncoder
+from beam_tok.tokenizer.encoder import Encoder
+from beam_tok.tokenizer.model import BYTE_TOKENS, CONFIG_FILE, HF_FILE, UNK, read_added_tokens, to_json_bytes
+from beam_tok.tokenizer.trained_model import TrainedModel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
-    """Its pieces are the special tokens, the bytes if any, the alphabet, one for each merge, and any whole words.
+class BpeModel(TrainedModel):
+    """Its pieces are, in order: the special tokens, the byte tokens if any, the alphabet, and one for each merge.
 
-    Each piece in turn gets an id, except the `passing` ones. Those are only steps towards a longer token,
-    and where one is left over, it is written as its halves.
+    The pieces are numbered in that order to give the ids. Only the `ngram` model has `passing` pieces, which get no
+    id. Such a piece is a step towards a longer token, and where one is left over, it is written as its two halves.
     """
 
-    specials: tuple[str, ...]
+    kind = "bpe"
+
     byte_fallback: bool
     alphabet: str
-    merges: np.ndarray  # int32 rows of (left piece, right piece)
-    normalize: str
-    pattern: str
+    merges: np.ndarray  # Each int32 row is (left piece, right piece).
     passing: frozenset[int] = frozenset()
-    words: tuple[str, ...] = ()
-    analysers: tuple[Analyser, ...] = ()  # those that encoding uses
+    # A loaded model keeps what other tools have set in its two files, such as a chat template, for saving again.
+    hf_settings: Mapping[str, Any] = field(default_factory=dict)
+    hf_config: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def is_plain_bpe(self) -> bool:
-        return not (self.passing or self.words or self.analysers)
+        """Whether other libraries can give the same ids, so that the model is saved as a tokenizer.json."""
+        return not (self.passing or self.analysers)
 
     @property
     def reserved(self) -> tuple[str, ...]:
-        """The tokens that no text spells."""
+        """The tokens that merging never makes."""
         return self.specials + (BYTE_TOKENS if self.byte_fallback else ())
 
     @property
@@ -49,59 +50,98 @@ class Model:
 
     @property
     def size(self) -> int:
-        return self.first_merged + len(self.merges) + len(self.words) - len(self.passing)
+        return self.first_merged + len(self.merges) - len(self.passing)
 
     @cached_property
     def pieces(self) -> list[str]:
         pieces = [*self.reserved, *self.alphabet]
         for left, right in zip(*self.merges.T.tolist(), strict=True):
             pieces.append(pieces[left] + pieces[right])
-        return pieces + list(self.words)
+        return pieces
 
     @cached_property
     def tokens(self) -> list[str]:
         return [piece for n, piece in enumerate(self.pieces) if n not in self.passing] if self.passing else self.pieces
 
-    def spell_pieces(self) -> tuple[list[list[int]], list[list[int]]]:
-        """The ids that each piece is written as, and the ids that each merged token joins."""
-        written, joined = [[piece] for piece in range(self.first_merged)], []
-        for piece, (left, right) in enumerate(self.merges.tolist(), self.first_merged):
-            if piece not in self.passing:
-                joined.append(written[left] + written[right])
-            written.append(
-                written[left] + written[right] if piece in self.passing else [self.first_merged + len(joined) - 1]
-            )
-        return written, joined
-
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for models that give the same ids, however their files are laid out."""
-        settings = "\0".join((self.normalize, self.pattern, *self.reserved, self.alphabet, ""))
+        extras = None if self.is_plain_bpe else [sorted(self.passing), []]
+        return self.hash_of(self.reserved, self.alphabet, self.merges, extras)
+
+    @property
+    def added_tokens(self) -> tuple[AddedToken, ...]:
+        stored = {token.id: token for token in read_added_tokens(self.hf_settings.get("added_tokens", []))}
+        return tuple(stored.get(token.id, token) for token in super().added_tokens)
+
+    @property
+    def has_unknowns(self) -> bool:
+        return not (self.byte_fallback and list(self.roles.values()).count(self.specials[UNK]) > 1)
+
+    def ids_of_pieces(self) -> list[list[int]]:
+        """The ids that each piece is written as."""
+        written, next_id = [[piece] for piece in range(self.first_merged)], self.first_merged
+        for piece, (left, right) in enumerate(self.merges.tolist(), self.first_merged):
+            written.append(written[left] + written[right] if piece in self.passing else [next_id])
+            next_id += piece not in self.passing
+        return written
+
+    def merged_ids(self) -> list[list[int]]:
+        written, merges = self.ids_of_pieces(), enumerate(self.merges.tolist(), self.first_merged)
+        return [written[left] + written[right] for piece, (left, right) in merges if piece not in self.passing]
+
+    def extended(self, merges: np.ndarray) -> "BpeModel":
+        return replace(self, merges=np.concatenate((self.merges, merges), dtype=np.int32))
+
+    def text_encoder(self) -> Encoder:
+        return BpeEncoder(self)
+
+    def string_encoder(self, encoder: Encoder) -> Callable[[str], list[int]]:
+        return encoder.encode_string if self.analysers else ShortTextEncoder(self, encoder).encode_string
+
+    def spellings(self) -> list[bytes]:
+        spellings = super().spellings()
+        if self.byte_fallback:
+            spellings[len(self.specials) : len(self.reserved)] = (bytes([byte]) for byte in range(256))
+        return spellings
+
+    def files(self) -> dict[str, bytes]:
         if not self.is_plain_bpe:
-            settings += json.dumps([sorted(self.passing), self.words, list(map(analyser_name, self.analysers))])
-        return xxhash.xxh3_128_hexdigest(settings.encode() + self.merges.astype("<i4").tobytes())
+            return super().files()
+        contents = {CONFIG_FILE: hf_format.config_json(self), HF_FILE: hf_format.tokenizer_json(self)}
+        return {name: to_json_bytes(content) for name, content in contents.items()}
+
+    def vocabulary_json(self) -> dict[str, Any]:
+        return {
+            "byte_fallback": self.byte_fallback,
+            "alphabet": self.alphabet,
+            "merges": self.merges.tolist(),
+            "passing": sorted(self.passing),
+        }
+
+    @staticmethod
+    def vocabulary_fields(content: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "byte_fallback": bool(content["byte_fallback"]),
+            "alphabet": content["alphabet"],
+            "merges": np.array(content["merges"], np.int32).reshape(len(content["merges"]), 2),
+            "passing": frozenset(content["passing"]),
+        }
+
+    @staticmethod
+    def from_tokenizer_json(content: dict[str, Any], config: dict[str, Any]) -> "BpeModel":
+        """Raises ValueError, or a look-up error, unless the file is as we write it, apart from harmless settings."""
+        model = BpeModel(**hf_format.model_fields(content, config))
+        model.check()
+        hf_format.check_agreement(model, content)
+        return model
 
     def check(self) -> None:
-        """For a model read from a file: raise ValueError at anything that the kernels could not take."""
-        read_pattern(self.pattern)
         merged = range(self.first_merged, self.first_merged + len(self.merges))
         in_order = ((self.merges >= len(self.reserved)) & (self.merges < np.array(merged)[:, None])).all()
         if not in_order or not all(piece in merged for piece in self.passing):
             raise ValueError("its vocabulary and merges do not agree")
-        if len(set(self.pieces)) < len(self.pieces) or not all(isinstance(p, str) and p for p in self.pieces):
-            raise ValueError("its vocabulary and merges do not agree: a token is empty, or made twice")
-        if len(self.specials) <= PAD or len(self.pieces) > MAX_VOCAB_SIZE or self.normalize not in NORMALISATIONS:
-            raise ValueError("its special tokens, size or normaliser are not beam_tok's")
-
-    def extended(self, merges: np.ndarray) -> "Model":
-        return replace(self, merges=np.concatenate((self.merges, merges), dtype=np.int32))
-
-    @property
-    def eos_id(self) -> int:
-        return EOS
-
-    def without_merges(self) -> "Model":
-        return replace(self, merges=self.merges[:0])
+        super().check()
+        tables_for(self)  # Building the encoder's tables finds tokens that are made twice or cannot be made.
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("pieces", "tokens")}

@@ -1,7 +1,6 @@
 """Encodes one short string in a single call. A batch's steps would each cost more to set up than to run."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -13,9 +12,12 @@ from beam_tok.text.normalise import combining_classes, find_suspects
 from beam_tok.text.scanner import Scanner, scan, scanner_for
 from beam_tok.text.texts import PADDING, Spans, Texts, utf8
 from beam_tok.text.utf8 import BLOCK
-from beam_tok.tokenizer.bpe.encoder import BpeEncoder, encode_cached, tables_for
+from beam_tok.tokenizer.bpe.encoder import encode_cached, tables_for
 from beam_tok.tokenizer.bpe.word_encoder import Scratch, Tables, new_scratch
 from beam_tok.tokenizer.encoder import Encoder
+
+if TYPE_CHECKING:
+    from beam_tok.tokenizer.bpe.model import BpeModel
 
 _LONGEST = 1 << 14  # bytes
 _CACHED_WORDS, _CACHED_BYTES = 1 << 17, 1 << 22
@@ -39,16 +41,9 @@ class _Bench(NamedTuple):
     ids: np.ndarray
 
 
-def string_encoder(general: Encoder) -> Callable[[str], list[int]]:
-    """The quickest way that this model has to encode one string."""
-    if isinstance(general, BpeEncoder) and not general.model.analysers:
-        return _ShortTextEncoder(general).encode_string
-    return general.encode_string
-
-
-class _ShortTextEncoder:
-    def __init__(self, general: BpeEncoder) -> None:
-        self._general = general
+class ShortTextEncoder:
+    def __init__(self, model: "BpeModel", general: Encoder) -> None:
+        self._model, self._general = model, general
         self._clear_bench()
         self._kind = numba.typeof(self._bench)
         self._encode = typed_for(_encode_short, self._parked, self._kind, b"")
@@ -62,7 +57,7 @@ class _ShortTextEncoder:
         return self._general.encode_string(text)
 
     def _clear_bench(self) -> None:
-        model, cache, room = self._general.model, WordIndex(), _LONGEST + PADDING
+        model, cache, room = self._model, WordIndex(), _LONGEST + PADDING
         cache.reserve(_CACHED_WORDS, _CACHED_BYTES)
         bench = _Bench(
             classes=combining_classes(model.normalize),

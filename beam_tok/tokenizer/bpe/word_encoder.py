@@ -5,7 +5,7 @@ take the longest token that stays apart from the one before, and step back where
 """
 
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_keys,
 from beam_tok.tables.pair_sieve import may_hold, sieve_of
 from beam_tok.text.texts import offsets_of
 from beam_tok.text.utf8 import CODE_POINTS, char_length, code_point, code_points
-from beam_tok.tokenizer.bpe.model import UNK, Model
 from beam_tok.tokenizer.bpe.trie import build_trie, longest_token
+from beam_tok.tokenizer.model import UNK
+
+if TYPE_CHECKING:
+    from beam_tok.tokenizer.bpe.model import BpeModel
 
 
 class Tables(NamedTuple):
@@ -49,8 +52,10 @@ def new_scratch(size: int) -> Scratch:
     return Scratch(np.empty(size + 1, np.int32), np.empty(size + 1, np.bool_), np.empty(size + 1, np.int32))
 
 
-def build_tables(model: Model) -> Tables:
+def build_tables(model: "BpeModel") -> Tables:
     first = model.first_merged
+    if model.passing and len(set(model.pieces)) < len(model.pieces):
+        raise ValueError("its vocabulary and merges do not agree: a piece is made twice")
     char_ids = np.zeros(CODE_POINTS, np.int32)
     char_ids[code_points(model.alphabet)] = np.arange(len(model.reserved), first)
     lengths = np.fromiter(map(len, model.pieces), np.int32)
@@ -63,7 +68,7 @@ def build_tables(model: Model) -> Tables:
     seams = (np.cumsum(lengths[first:]) - lengths[rights[first:]]).astype(np.int64)
     sieves = sieve_of(lefts[first:], rights[first:]), sieve_of(spelled[seams - 1], spelled[seams])
     first_byte_id = len(model.specials) if model.byte_fallback else 0
-    written = model.spell_pieces()[0] if model.passing else []
+    written = model.ids_of_pieces() if model.passing else []
     spellings = offsets_of(np.fromiter(map(len, written), np.int64)), np.fromiter(chain(*written), np.int32)
     tables = Tables(char_ids, trie, merged, *sieves, lefts, rights, shorter, lengths, first_byte_id, *spellings)
     if token := _first_unreachable(tables):

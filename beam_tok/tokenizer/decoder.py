@@ -5,18 +5,12 @@ from array import array
 from beam_tok.jit.intrinsics import copy_bytes, i64
 from beam_tok.jit.kernels import kernel, typed_for
 from beam_tok.text.texts import Texts
-from beam_tok.tokenizer.bpe.model import UNK, Model
 
 _BURST = 32  # bytes copied at a time, needed or not, to spare a branch on the token's size
 
 
-class Decoder:
-    def __init__(self, model: Model, *, keep_special: bool) -> None:
-        specials, reserved = len(model.specials), len(model.reserved)
-        spellings = [token.encode() for token in model.tokens]
-        spellings[specials:reserved] = (bytes([byte]) for byte in range(reserved - specials))
-        if not keep_special:
-            spellings[UNK + 1 : specials] = [b""] * (specials - UNK - 1)
+class TableDecoder:
+    def __init__(self, spellings: list[bytes]) -> None:
         self._spellings = Texts.from_bytes(spellings)
         self._spell = typed_for(_spell, self._spellings, array("I"), bytearray())
 
