@@ -12,9 +12,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
-    """`map`, on every core."""
-    with ThreadPoolExecutor(cores()) as pool:
+def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
+    """Like `map`, in this many threads, or else in one for each core."""
+    if workers == 1:
+        return list(map(function, *arguments))
+    with ThreadPoolExecutor(workers or cores()) as pool:
         return list(pool.map(function, *arguments))
 
 

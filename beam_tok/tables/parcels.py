@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_tok.tables.word_table import BUCKETS, WordTable
+from beam_tok import storage
+from beam_tok.tables.word_table import BUCKETS, WordTable, buckets_of
 from beam_tok.text.texts import PADDING, Texts
 
 
@@ -28,7 +29,7 @@ class Parcel:
         if spill is None:
             return Parcel(b"".join(columns), rows, 0, rows, size)
         path = f"{spill}/{uuid.uuid4().hex}"
-        with open(path, "wb") as file:
+        with storage.naming(path), open(path, "wb") as file:
             file.writelines(columns)
         return Parcel(path, rows, 0, rows, size)
 
@@ -44,7 +45,7 @@ class Parcel:
 
     def split(self, partitions: int) -> Iterator[tuple[int, "Parcel"]]:
         """The rows of each partition. A table is in order of bucket, so they lie together."""
-        owners = (self._column(8, np.int64) >> 48 & 0xFFFF) * partitions // BUCKETS
+        owners = buckets_of(self._column(8, np.int64)).astype(np.int64) * partitions // BUCKETS
         edges = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(self)]
         for first, last in pairwise(edges):
             share = Parcel(

@@ -7,15 +7,13 @@ from beam_tok.jit.kernels import kernel
 from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key
 from beam_tok.tables.word_table import WordTable
 from beam_tok.text.texts import PADDING, Spans, Texts
-from beam_tok.tokenizer.bpe.encoder import encode_distinct
-from beam_tok.tokenizer.bpe.model import UNK, Model
 
-SYMBOL = 4  # bytes
+SYMBOL = 4  # A symbol takes this many bytes.
+_UNKNOWN = 0  # This symbol stands for a character outside the alphabet, and is never part of a pair.
 
 
-def to_symbols(model: Model, table: WordTable) -> WordTable:
-    """Apply the merges so far to a table of text."""
-    ids, offsets = encode_distinct(model, table.words)
+def with_symbols(table: WordTable, ids: np.ndarray, offsets: np.ndarray) -> WordTable:
+    """The table, with each word replaced by its ids."""
     data = np.concatenate((ids.view(np.uint8), np.zeros(PADDING, np.uint8)))
     return table._replace(words=Texts(data, offsets * np.uint32(SYMBOL)))
 
@@ -53,7 +51,7 @@ def _list_pairs(
     for word in range(len(counts)):
         for at in range(offsets[word] // SYMBOL, offsets[word + 1] // SYMBOL - 1):
             starts[ix(number)], weights[ix(number)] = at * SYMBOL, counts[word]
-            number += (symbols[ix(at)] != UNK) & (symbols[ix(at + 1)] != UNK)
+            number += (symbols[ix(at)] != _UNKNOWN) & (symbols[ix(at + 1)] != _UNKNOWN)
     return number
 
 

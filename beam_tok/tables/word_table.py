@@ -66,14 +66,14 @@ class WordCounter:
         """Hand over the counts as small tables, each in order of bucket, and start again from nothing."""
         index, self._index = self._index, WordIndex()
         for (data, starts, ends), counts, hashes in index.items():
-            order = np.argsort(_buckets(hashes), kind="stable")
+            order = np.argsort(buckets_of(hashes), kind="stable")
             chunks = np.cumsum((ends - starts)[order] + 20, dtype=np.int64) // CHUNK_SIZE
             for rows in np.split(order, np.flatnonzero(np.diff(chunks)) + 1) if len(order) else ():
                 yield WordTable(Spans(data, starts[rows], ends[rows]).gather(), counts[rows], hashes[rows])
 
 
-def _buckets(hashes: np.ndarray) -> np.ndarray:
-    # The top bits, because the index places words by the bottom ones.
+def buckets_of(hashes: np.ndarray) -> np.ndarray:
+    """Each word's bucket, of BUCKETS. It is the top bits of the hash, because the index uses the bottom bits."""
     return (hashes >> 48).astype(np.uint16)
 
 

@@ -7,41 +7,54 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_tok.errors import BeamTokError
 from beam_tok.options import TrainOptions
-from beam_tok.tables.symbol_table import list_pairs, to_symbols
+from beam_tok.tables.symbol_table import list_pairs, with_symbols
 from beam_tok.tables.word_table import WordCounter, WordTable
+from beam_tok.text.normalise import normalise
 from beam_tok.text.scanner import scanner_for
 from beam_tok.text.texts import Texts
-from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.bpe.encoder import encode_distinct
+from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.training.merging import NO_MERGES, Merges, select_merges
+
+EMPTY_CORPUS = "the corpus is empty: it has no text to train on"
 
 
 class Foundation(NamedTuple):
-    model: Model
-    merges: Merges
-    clusters: int  # those of several characters that are now one token
-    characters: int  # in the corpus
+    """A model before the rounds add their merges."""
+
+    model: Any  # This is a BpeModel for every kind of model that has rounds.
+    merges: Merges  # These assemble the clusters.
+    clusters: int  # How many clusters of several characters are now one token.
+    characters: int  # How many characters the corpus has.
 
 
-def empty_model(options: TrainOptions, pattern: str) -> Model:
-    return Model(
-        specials=options.specials,
-        byte_fallback=options.byte_fallback,
-        alphabet="",
-        merges=NO_MERGES.pairs.astype(np.int32),
-        normalize=options.normalize,
-        pattern=pattern,
-    )
+def required_chars(options: TrainOptions, *, room: int) -> list[str]:
+    """The characters that get ids however rare they are.
+
+    The line feed is always one, because a corpus that is read line by line holds none, and later text will.
+    """
+    normalised = normalise(Texts.from_bytes([char.encode() for char in options.require_chars]), options.normalize)
+    together = normalise(Texts.from_string(options.require_chars), options.normalize)
+    required = sorted({"\n", *normalised.joined(), *together.joined()})
+    if len(required) > room:
+        raise BeamTokError(f"`vocab_size` is too small for the {len(required) - 1:,} characters of `require_chars`")
+    return required
 
 
-def lay_foundation(units: Iterable[WordTable], options: TrainOptions, pattern: str) -> Foundation:
-    """Choose the alphabet and assemble clusters, from the summed counts of the corpus's units."""
-    counter, char_scanner = WordCounter(), scanner_for("char", pattern)
+def to_symbols(model: BpeModel, table: WordTable) -> WordTable:
+    """Apply the model's merges to a table of text."""
+    return with_symbols(table, *encode_distinct(model, table.words))
+
+
+def choose_alphabet(units: Iterable[WordTable], empty: BpeModel, options: TrainOptions, *, most_ids: int) -> Foundation:
+    """Give the empty model its alphabet and its clusters, from the summed counts of the corpus's units."""
+    counter, char_scanner = WordCounter(), scanner_for("char", empty.pattern)
     clusters: dict[str, int] = {}
     for table in units:
         counter.add_pieces(char_scanner, table.words, table.counts)
@@ -50,13 +63,14 @@ def lay_foundation(units: Iterable[WordTable], options: TrainOptions, pattern: s
     for table in counter.drain():
         chars.update(table.to_dict())
     if not chars:
-        raise BeamTokError("the corpus is empty: it has no text to train on")
+        raise BeamTokError(EMPTY_CORPUS)
 
     least = math.ceil(chars.total() * Fraction(str(options.min_char_rate)))
     counts = {unit: count for unit, count in clusters.items() if 1 < len(unit) <= options.max_token_length} | chars
     # A character is as common as any cluster it is in, so every prefix of this order is self-contained.
     ranked = sorted((u for u in counts if counts[u] >= least), key=lambda unit: (-counts[unit], len(unit), unit))
-    empty = empty_model(options, pattern)
+    required = required_chars(options, room=most_ids - empty.size)
+    ranked = list(dict.fromkeys(required + ranked))
 
     @cache
     def assemble(kept: int) -> Foundation:
@@ -65,15 +79,13 @@ def lay_foundation(units: Iterable[WordTable], options: TrainOptions, pattern: s
         merges = _assemble_clusters(model, kept_clusters, options.max_token_length)
         return Foundation(model.extended(merges.pairs), merges, len(kept_clusters), chars.total())
 
-    byte_tokens = len(empty.reserved) - len(empty.specials)
-    limit = options.most_tokens if options.model == "units" else (options.most_tokens + byte_tokens) // 2
-    most = min(len(ranked), limit - empty.size)  # each unit takes at least one id
-    if assemble(most).model.size > limit:
-        most = bisect_right(range(1, most), limit, key=lambda kept: assemble(kept).model.size)
+    most = min(len(ranked), most_ids - empty.size)  # each unit takes at least one id
+    if assemble(most).model.size > most_ids:
+        most = bisect_right(range(1, most), most_ids, key=lambda kept: assemble(kept).model.size)
     return assemble(most)
 
 
-def _assemble_clusters(model: Model, clusters: dict[str, int], max_length: int) -> Merges:
+def _assemble_clusters(model: BpeModel, clusters: dict[str, int], max_length: int) -> Merges:
     if not clusters:
         return NO_MERGES
     texts = Texts.from_bytes([cluster.encode() for cluster in clusters])

@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_tok.tables.pair_map import pair_keys
 from beam_tok.tables.symbol_table import symbols_of
-from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.training.layout import Tables, index_positions, lay_out
 from beam_tok.training.merge_step import COUNT, REPLACEMENTS, Side, Vocabulary, merge_until
 from beam_tok.training.pair_queue import FLOOR, PAIRS, new_queue, pruned, raised_floor
@@ -33,7 +33,7 @@ NO_MERGES = Merges(np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0
 
 
 def select_merges(
-    model: Model,
+    model: BpeModel,
     words: Tables,
     pairs: Tables,
     *,
@@ -84,7 +84,7 @@ def _commonest(pairs: Tables, floor: int, keep: int) -> tuple[np.ndarray, np.nda
     return keys, counts, floor
 
 
-def _describe(model: Model, size: int, max_length: int) -> Vocabulary:
+def _describe(model: BpeModel, size: int, max_length: int) -> Vocabulary:
     def spelling(token: str) -> int:
         hashed = 0
         for char in token:

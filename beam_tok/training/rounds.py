@@ -9,15 +9,15 @@ import numpy as np
 from beam_tok import progress
 from beam_tok.options import MAX_VOCAB_SIZE, TrainOptions
 from beam_tok.tables.sampling import WHOLE
-from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.training.alphabet import Foundation
 from beam_tok.training.layout import Tables
 from beam_tok.training.merging import NO_MERGES, Merges, select_merges
-from beam_tok.training.ngrams import PAIRS_PER_ID
 
 _BYTES_PER_CELL = 24  # 4 for the cell, up to 12 for position lists, and a share for the pairs
 _MOST_CELLS = 300_000_000  # so that the table, as one Beam element, stays under 2 GB
 _SIGHTINGS = 16  # a sample is trusted for pairs whose count is this many times its threshold
+_CUT_SHARE = 0.6  # Words are cut at pairs that are rarer than this share of the last merge's expected count.
 
 
 class Round(NamedTuple):
@@ -34,13 +34,14 @@ class Training:
     options: TrainOptions
     foundation: Foundation
     corpus: dict[str, int]
+    merges_per_id: int
     merges: Merges = NO_MERGES
     rounds: tuple[Round, ...] = ()
     cut_below: int = 0  # the next round cuts words at pairs rarer than this
     finished: bool = False
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> BpeModel:
         return self.foundation.model.extended(self.merges.pairs)
 
     @property
@@ -51,7 +52,7 @@ class Training:
     @property
     def wanted(self) -> int:
         """How many merges remain to be chosen."""
-        total = self.ids_to_fill * (PAIRS_PER_ID if self.options.model == "ngram" else 1)
+        total = self.ids_to_fill * self.merges_per_id
         return min(total, MAX_VOCAB_SIZE - self.foundation.model.size) - len(self.merges.counts)
 
 
@@ -59,7 +60,7 @@ def cell_budget(options: TrainOptions) -> int:
     return min(int(options.max_memory) // _BYTES_PER_CELL, _MOST_CELLS)
 
 
-def play_round(training: Training, words: Tables, pairs: Tables, *, threshold: int, rounds_left: int) -> Training:
+def choose_merges(training: Training, words: Tables, pairs: Tables, *, threshold: int, rounds_left: int) -> Training:
     """Choose merges from `words`: the table, cut as `training` asked, then sampled at `threshold`."""
     options, wanted, exact = training.options, training.wanted, threshold == WHOLE
     # Below the cut, counts miss the occurrences that were cut apart.
@@ -78,15 +79,19 @@ def play_round(training: Training, words: Tables, pairs: Tables, *, threshold: i
     # Counts fall about as 1 / rank ** 1.5; a steeper guess errs towards cutting too little.
     share = (len(training.merges.counts) + len(counts)) / max(1, len(training.merges.counts) + wanted)
     last_count = counts[-1] if len(counts) == wanted > 0 else max(floor, threshold) * share**2
+    if not exact:
+        # A sampled word may count `threshold` times for each time that it really occurs. So only a count above
+        # this one proves that the pair really occurs `min_frequency` times.
+        chosen = chosen.first(int(np.count_nonzero(counts > (options.min_frequency - 1) * threshold)))
     if not exact and rounds_left > 1:
         trusted = int(np.count_nonzero(counts >= _SIGHTINGS * threshold))
         chosen, finished = chosen.first(min(trusted, wanted // 2)), False
-        progress.advance("merges", len(chosen.counts) - len(counts))
+    progress.advance("merges", len(chosen.counts) - len(counts))
     return replace(
         training,
         merges=training.merges.then(chosen),
         rounds=(*training.rounds, Round(len(chosen.counts), exact, threshold, training.cut_below)),
         # The last round cuts nothing, so that it cannot run short of pairs.
-        cut_below=max(options.min_frequency, int(last_count * 0.6)) if rounds_left > 1 else 0,
+        cut_below=max(options.min_frequency, int(last_count * _CUT_SHARE)) if rounds_left > 1 else 0,
         finished=finished,
     )

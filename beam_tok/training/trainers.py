@@ -1,0 +1,149 @@
+"""A trainer supplies the steps of training that differ between kinds of model. `options.MODELS` lists the trainers."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beam_tok import __version__
+from beam_tok.options import TrainOptions
+from beam_tok.tables.word_table import WordTable
+from beam_tok.text.analysers import PACKAGES
+from beam_tok.text.normalise import UNICODE_VERSION
+from beam_tok.text.scanner import Scanner, scanner_for
+from beam_tok.text.words import WordSplitter
+from beam_tok.tokenizer.bpe.model import BpeModel
+from beam_tok.tokenizer.model import FORMAT_VERSION, Model
+from beam_tok.tokenizer.tokenizer import Tokenizer
+from beam_tok.training.alphabet import Foundation, choose_alphabet
+from beam_tok.training.merging import NO_MERGES, Merges
+from beam_tok.training.rounds import Training
+
+_VOCABULARY_PARTS = ("bytes", "characters", "cluster_merges", "merges", "words")
+
+
+def sum_totals(parts: Iterable[dict[str, int]]) -> dict[str, int]:
+    """Sum the counts of records that each input gave."""
+    totals = Counter(records=0, rejects=0, left_out=0, with_specials=0, weighted=0)
+    for part in parts:
+        totals.update(part)
+    return dict(totals)
+
+
+@dataclass(frozen=True)
+class Trainer(ABC):
+    options: TrainOptions
+    pattern: str  # The word split, as a regular expression.
+
+    merges_per_id: ClassVar[int] = 0  # How many merges the rounds choose for each free id. With 0 there are no rounds.
+
+    @abstractmethod
+    def unit_splitter(self) -> Scanner | WordSplitter:
+        """Splits words into the units whose counts `lay_foundation` needs."""
+
+    @abstractmethod
+    def lay_foundation(self, units: Iterable[WordTable]) -> Foundation:
+        """The model before any round."""
+
+    @abstractmethod
+    def finish(self, training: Training) -> tuple[Model, dict[str, int], Merges, np.ndarray]:
+        """The model, the sizes of its vocabulary's parts, all its merges, and which of those merges have an id."""
+
+    @property
+    def has_target_size(self) -> bool:
+        return self.options.vocab_size != "auto"
+
+    def to_tokenizer(self, training: Training) -> Tokenizer:
+        """The finished tokenizer, with the record that training.json holds."""
+        options, foundation = self.options, training.foundation
+        model, parts, merges, has_id = self.finish(training)
+        round_ends = np.cumsum([len(foundation.merges.counts), *(done.merges for done in training.rounds)])
+        rounds = zip(training.rounds, np.split(has_id, round_ends)[1:], strict=False)
+        short_by = training.ids_to_fill - (model.size - foundation.model.size)
+        record: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "beam_tok_version": __version__,
+            "unicode_version": UNICODE_VERSION,
+            "analyser_versions": {name: _version(name) for name in PACKAGES if name in options.analysers},
+            "fingerprint": model.fingerprint,
+            "options": options.to_json(),
+            "corpus": {**training.corpus, "characters": foundation.characters},
+            "vocabulary": {
+                "size": model.size,
+                "special": len(options.all_special_tokens),
+                **dict.fromkeys(_VOCABULARY_PARTS, 0) | parts,
+                "clusters": foundation.clusters,
+                "short_by": short_by if self.has_target_size else 0,
+            },
+            "rounds": [done._replace(merges=int(ids.sum()))._asdict() for done, ids in rounds],
+            "merge_counts": merges.counts[has_id].tolist(),
+            "merge_replacements": merges.replacements[has_id].tolist(),
+        }
+        return Tokenizer(model, record)
+
+    def model_settings(self) -> dict[str, Any]:
+        """The arguments that every TrainedModel takes."""
+        options = self.options
+        return {
+            "specials": options.all_special_tokens,
+            "role_tokens": options.roles,
+            "normalize": options.normalize,
+            "pattern": str(self.pattern),
+        }
+
+
+class BpeTrainer(Trainer):
+    merges_per_id = 1
+
+    def unit_splitter(self) -> Scanner:
+        return scanner_for(self.options.unit, self.pattern)
+
+    def lay_foundation(self, units: Iterable[WordTable]) -> Foundation:
+        no_merges, fallback = NO_MERGES.pairs.astype(np.int32), self.options.byte_fallback
+        empty = BpeModel(**self.model_settings(), byte_fallback=fallback, alphabet="", merges=no_merges)
+        return choose_alphabet(units, empty, self.options, most_ids=self.most_foundation_ids())
+
+    def most_foundation_ids(self) -> int:
+        """Characters and clusters may take half of the ids that are not byte tokens. The rest are for merges."""
+        return (self.options.most_tokens + 256 * self.options.byte_fallback) // 2
+
+    def final_merges(self, training: Training) -> tuple[Merges, frozenset[int]]:
+        """The merges to keep, of those that the rounds chose, and the pieces among them that get no id."""
+        return training.merges, frozenset()
+
+    def finish(self, training: Training) -> tuple[Model, dict[str, int], Merges, np.ndarray]:
+        foundation, (learnt, passing) = training.foundation, self.final_merges(training)
+        analysers = self.options.analysers if self.options.analyse_on_encode else ()
+        model = replace(foundation.model.extended(learnt.pairs), passing=passing, analysers=analysers)
+        parts = {
+            "bytes": len(model.reserved) - len(model.specials),
+            "characters": len(model.alphabet),
+            "cluster_merges": len(foundation.merges.counts),
+            "merges": model.size - foundation.model.size,
+        }
+        has_id = ~np.isin(np.arange(len(model.merges)) + model.first_merged, list(passing))
+        return model, parts, foundation.merges.then(learnt), has_id
+
+
+class UnitsTrainer(BpeTrainer):
+    """The `units` model is BPE that stops once its clusters are assembled."""
+
+    merges_per_id = 0
+
+    @property
+    def has_target_size(self) -> bool:
+        return False
+
+    def most_foundation_ids(self) -> int:
+        return self.options.most_tokens
+
+
+def _version(analyser: str) -> str | None:
+    try:
+        return metadata.version(PACKAGES[analyser])
+    except metadata.PackageNotFoundError:  # Training on stored counts does not need the analyser installed.
+        return None
