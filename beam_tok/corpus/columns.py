@@ -1,12 +1,28 @@
-"""One Arrow type for each kept column, though files and rows may disagree about it."""
+"""Gives each kept column one Arrow type, though files and rows may disagree about it.
+
+Where no type holds all of a column's values unchanged, the column is stored as JSON text. So is an irregular column,
+whose values are nested very deeply or have very many different keys.
+"""
 
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Types = dict[str, pa.DataType]
+Path = tuple[str, ...]  # The keys that lead to a value inside a column, with "" for the items of a list.
+_MOST_PATHS = 256
+_DEEPEST = 16
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+class Survey(NamedTuple):
+    """What some records hold in the kept columns."""
+
+    types: Types
+    long_integers: frozenset[Path] = frozenset()  # Where there are integers that a float would round.
 
 
 class Spelled(float):
@@ -16,21 +32,75 @@ class Spelled(float):
         self.digits = digits
 
 
-def type_of(values: list[Any]) -> pa.DataType:
+def to_array(values: list[Any]) -> pa.Array | None:
+    """The values in the type that Arrow infers for them, or None if they must be JSON text."""
+    # This check comes first, because Arrow would take quadratic time over records that each have a new key.
+    kinds: dict[Path, set[type]] = {}
+    level: dict[Path, list[Any]] = {(): values}
+    while level:
+        deeper: dict[Path, list[Any]] = {}
+        for path, members in level.items():
+            kinds[path] = set(map(type, members))
+            for member in members if kinds[path] - {str, int, float, bool, type(None)} else ():
+                if isinstance(member, dict):
+                    for key, value in member.items():
+                        deeper.setdefault((*path, key), []).append(value)
+                elif isinstance(member, list | tuple):
+                    deeper.setdefault((*path, ""), []).extend(member)
+                if len(kinds) + len(deeper) > _MOST_PATHS or len(path) > _DEEPEST:
+                    return None
+        level = deeper
+    if any(bool in found and found & {float, Spelled} for found in kinds.values()):  # Arrow would take true for 1.0.
+        return None
     try:
-        kind = pa.array(values).type
+        return pa.array(values)
     except (pa.ArrowException, OverflowError):
-        return pa.string()
-    return pa.string() if "double" in str(kind) and _takes_booleans_for_numbers(values, kind) else kind
+        return None
 
 
-def _takes_booleans_for_numbers(values: list[Any], kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return any(_takes_booleans_for_numbers([v.get(f.name) for v in values if v], f.type) for f in kind)
-    if pa.types.is_list(kind):
-        items = [item for value in values if isinstance(value, list) for item in value]
-        return _takes_booleans_for_numbers(items, kind.value_type)
-    return pa.types.is_floating(kind) and bool in map(type, values)
+def type_of(values: list[Any]) -> pa.DataType:
+    return pa.string() if (array := to_array(values)) is None else array.type
+
+
+def survey_column(name: str, column: pa.Array | None) -> Survey:
+    """`column` is None for values that must be JSON text."""
+    if column is None:
+        return Survey({name: pa.string()})
+    return Survey({name: plain(column.type)}, frozenset(_long_integers(column, (name,))))
+
+
+def merge_surveys(surveys: Iterable[Survey]) -> Survey:
+    surveys = list(surveys)
+    long_integers = frozenset[Path]().union(*(survey.long_integers for survey in surveys))
+    types = common_types(survey.types for survey in surveys)
+    for name, kind in types.items():
+        paths = dict(_paths_in(kind, (name,)))
+        is_irregular = len(paths) > _MOST_PATHS or max(map(len, paths)) > _DEEPEST + 1
+        if is_irregular or any(pa.types.is_floating(paths[path]) for path in long_integers & paths.keys()):
+            types[name] = pa.string()
+    return Survey(types, long_integers)
+
+
+def has_long_integer_type(kind: pa.DataType) -> bool:
+    return any(own in (pa.int64(), pa.uint64()) for _, own in _paths_in(kind, ()))
+
+
+def _paths_in(kind: pa.DataType, path: Path) -> Iterator[tuple[Path, pa.DataType]]:
+    yield path, kind
+    for field in map(kind.field, range(kind.num_fields)):
+        yield from _paths_in(field.type, (*path, field.name if pa.types.is_struct(kind) else ""))
+
+
+def _long_integers(column: pa.Array, path: Path) -> Iterator[Path]:
+    if pa.types.is_struct(column.type):
+        for field, values in zip(column.type, column.flatten(), strict=True):
+            yield from _long_integers(values, (*path, field.name))
+    elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        yield from _long_integers(column.flatten(), (*path, ""))
+    elif pa.types.is_integer(column.type):
+        extremes = pc.min_max(column).as_py().values()
+        if any(abs(extreme or 0) > _LARGEST_EXACT_FLOAT for extreme in extremes):
+            yield path
 
 
 def fits(column: pa.Array, kind: pa.DataType) -> bool:

@@ -1,63 +1,72 @@
-"""Hashes of an input file's stored bytes, by which it is known again."""
+"""Hashes of a file's unpacked bytes, by which a dataset knows the file after it is moved, compressed or added to."""
 
 import io
+import sys
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import xxhash
 
-from beam_tok import storage
-from beam_tok.corpus.shards import Shard, Slice
-
-_HEAD = 1024
+OPENING = 4096  # This many bytes from the start of a file are hashed on their own, for a quick first comparison.
+_LONGEST_HEAD = 1024
 
 
 class Digesting(io.RawIOBase):
-    """Hashes a slice of a file as it is read, so that it need not be fetched twice."""
+    """Hashes the bytes from `start` to `stop` of a stream as they are read, so that they need not be fetched twice."""
 
-    def __init__(self, file: BinaryIO, piece: Slice, *, hashing: bool = True) -> None:
-        self._file, self._hash = file, xxhash.xxh3_128()
-        self._hashed_to, self._stop = piece.start, piece.stop if hashing else piece.start
+    def __init__(self, stream: BinaryIO, start: int = 0, stop: int = sys.maxsize, *, at: int = 0) -> None:
+        """`at` is where the stream stands now."""
+        self._stream, self._hash, self._at = stream, xxhash.xxh3_128(), at
+        self._start, self._hashed_to, self._stop = start, start, stop
+        self.opening = b""  # The first OPENING bytes that were hashed.
 
     def readinto(self, buffer: Any) -> int:
-        at, size = self._file.tell(), self._file.readinto(buffer)  # type: ignore[attr-defined]
+        at, size = self._at, self._stream.readinto(buffer)  # type: ignore[attr-defined]
+        self._at += size
         if at <= self._hashed_to < (end := min(at + size, self._stop)):
-            self._hash.update(memoryview(buffer)[self._hashed_to - at : end - at])
+            new = memoryview(buffer)[self._hashed_to - at : end - at]
+            self._hash.update(new)
+            self.opening += new[: OPENING - len(self.opening)]
             self._hashed_to = end
         return size
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
+        self._at = self._stream.seek(offset, whence)
+        return self._at
 
     def tell(self) -> int:
-        return self._file.tell()
+        return self._at
 
     def readable(self) -> bool:
         return True
 
     def close(self) -> None:
-        """Decompressors close what they read, but the digest may need more of it."""
+        """Stay open, because a reader closes its stream before `digest` has read the rest of it."""
 
-    def digest(self) -> str:
-        """Reads whatever has not passed through in order."""
-        self.seek(self._hashed_to)
+    def digest(self) -> tuple[str, int]:
+        """The hash and the number of bytes. This first reads whatever has not yet passed through in order."""
+        if self._at != self._hashed_to and self._hashed_to < self._stop:
+            self.seek(self._hashed_to)
         while self._hashed_to < self._stop and self.read(min(1 << 18, self._stop - self._hashed_to)):
             pass
-        return self._hash.hexdigest()
+        return self._hash.hexdigest(), self._hashed_to - self._start
 
 
-def digest_of_shard(shard: Shard, slices: int) -> str:
-    with storage.open_to_read(shard.path) as file:
-        return combine_digests(Digesting(file, Slice(shard, number, slices)).digest() for number in range(slices))
+def digest_of_prefix(stream: BinaryIO, length: int, slices: int) -> str:
+    """The digest that a file of the stream's first `length` bytes would get, if it were read in this many slices."""
+    edges = [length * number // slices for number in range(slices + 1)]
+    return combine_digests(Digesting(stream, edges[n], edges[n + 1], at=edges[n]).digest()[0] for n in range(slices))
 
 
 def combine_digests(digests: Iterable[str]) -> str:
     return xxhash.xxh3_128_hexdigest("".join(digests).encode())
 
 
-def head_digest(shard: Shard) -> str:
-    """Of the first line, or its start: quick to take, and the same after the file has grown."""
-    with storage.open_to_read(shard.path) as file:
-        head = file.read(_HEAD)
-    is_text = shard.format != "parquet" and not shard.compression
-    return xxhash.xxh3_64_hexdigest(head.partition(b"\n")[0] if is_text else head)
+def head_digest(opening: bytes, *, has_lines: bool) -> str:
+    """A hash of a file's first line, which stays the same when the file is added to."""
+    head = opening[:_LONGEST_HEAD]
+    return xxhash.xxh3_64_hexdigest(head.partition(b"\n")[0] if has_lines else head)
+
+
+def opening_digest(opening: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(opening)

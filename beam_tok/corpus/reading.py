@@ -1,6 +1,8 @@
 """Reads a slice of any shard as batches, and accounts for every record in it."""
 
+import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -8,136 +10,145 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tok import progress, storage
-from beam_tok.corpus.batch import Batch, Parsed, Receipt, Reject, too_large
-from beam_tok.corpus.columns import Types, common_types
-from beam_tok.corpus.digests import Digesting
-from beam_tok.corpus.formats.jsonl import JsonLines
-from beam_tok.corpus.formats.lines import Lines, LongLine, decoded, read_lines
-from beam_tok.corpus.formats.parquet import parquet_types, read_parquet
-from beam_tok.corpus.formats.plain_text import parse_passages, parse_text_lines
-from beam_tok.corpus.shards import UNSUPPORTED, Slice
+from beam_tok.corpus.batch import Batch, Parsed, Place
+from beam_tok.corpus.columns import Survey, Types, merge_surveys
+from beam_tok.corpus.compression import unpacked
+from beam_tok.corpus.digests import Digesting, head_digest, opening_digest
+from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.receipts import Receipt, Reject
+from beam_tok.corpus.shards import UNSUPPORTED, Shard, Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import BATCH_SIZE
 
-_READ_ERRORS = (OSError, pa.ArrowException, BeamTokError, UnicodeError)
+READ_ERRORS = (OSError, pa.ArrowException, BeamTokError, UnicodeError)
+_HOPELESS_REJECTS = 100  # A file is given up if it opens with this many rejects and no good record.
 
 
-def read_slice(piece: Slice, options: ReadOptions, kept: Types, *, digest: bool) -> Iterator[Batch]:
-    """The last batch has the receipt. A damaged file does not raise: the receipt tells of it."""
+def read_slice(
+    piece: Slice, options: ReadOptions, kept: Types, *, digest: bool = False, give_up_early: bool = True
+) -> Iterator[Batch]:
+    """A damaged file raises no error here. The last batch's receipt tells of it, so that the file can fail alone."""
     shard = piece.shard
     schema = pa.schema({"id": pa.string(), "text": pa.string(), "source": pa.string()} | kept)
-    settings = options.row_settings | {
-        name: getattr(options, name) for name in ("encoding", "max_record_size", "max_reject_rate")
-    }
-    receipt, number, own_ids, reported = Receipt(), 0, 0, piece.start
-    tail: tuple[pa.RecordBatch, tuple[Reject, ...]] | None = None
+    number, records, rejects, reported, ending = 0, 0, 0, piece.start, Receipt()
+    last = Batch(pa.RecordBatch.from_pylist([], schema))
     try:
         with storage.open_to_read(shard.path) as stored:
-            file: Any = Digesting(stored, piece, hashing=digest)
-            for parts, is_last in _grouped(_parse(file, piece, options, kept)):
-                own_ids += sum(len(ids) - ids.null_count for part in parts if (ids := part.columns.get("id")))
-                records = _assemble(parts, shard.source, schema)
-                rejects = tuple(
-                    Reject(shard.source, at, _reworded(why, options), raw)
-                    for part in parts
-                    for at, why, raw in part.rejects
-                )
-                receipt = receipt.then(Receipt(len(records), len(rejects), _first(rejects, shard.format)))
-                reached = min(max(file.tell(), reported), piece.stop)
-                progress.advance("bytes", reached - reported)
-                reported = reached
+            file: Any = _open_unpacked(stored, shard)
+            if digest:
+                file = Digesting(file) if shard.compression else Digesting(file, piece.start, piece.stop)
+            parsed = FORMATS[shard.format].reader.read(file, piece, options, kept)
+            for parts, is_last in _in_batches(parsed, shard.source):
+                batch = _assemble(parts, shard, schema)
                 if is_last:
-                    tail = records, rejects
-                else:
-                    yield Batch(records, rejects, piece, number, settings=settings)
-                    number += 1
-            receipt = receipt._replace(digests=(file.digest(),))
-        if options.id_field != "id" and shard.format != "text" and receipt.records and not (own_ids or piece.number):
-            raise BeamTokError(f"no record has the field {options.id_field!r} that --id-field names")
-    except _READ_ERRORS as error:
+                    last = batch
+                    break
+                records, rejects = records + len(batch), rejects + len(batch.rejects)
+                if give_up_early and not records and rejects >= _HOPELESS_REJECTS:
+                    _refuse_hopeless_file(shard, options)
+                    give_up_early = False
+                reached = piece.stop if stored.closed else min(max(stored.tell(), reported), piece.stop)
+                progress.advance("bytes", reached - reported)
+                yield replace(batch, shard=shard, place=Place(piece.number, number, piece.of, False), reading=options)
+                number, reported = number + 1, reached
+            if isinstance(file, Digesting):
+                ending = _describe_bytes(file, piece)
+    except READ_ERRORS as error:
         cause = error if isinstance(error, BeamTokError) else f"it cannot be read, or is damaged: {error}"
-        receipt = receipt._replace(failure=str(cause))
+        ending = Receipt(failure=str(cause))
     progress.advance("bytes", piece.stop - reported)
-    records, rejects = tail or (pa.RecordBatch.from_pylist([], schema), ())
-    yield Batch(records, rejects, piece, number, receipt, settings=settings)
+    place = Place(piece.number, number, piece.of, True)
+    yield replace(last, receipt=last.receipt.then(ending), shard=shard, place=place, reading=options)
 
 
-def survey_slice(piece: Slice, options: ReadOptions) -> Types:
-    """The types of the kept columns that this slice has."""
-    found: Types = {}
-    try:
-        with storage.open_to_read(piece.shard.path) as file:
-            if piece.shard.format == "parquet":
-                found = parquet_types(file)
-            elif piece.shard.format == "jsonl":
-                parser = JsonLines(options, dict.fromkeys(options.keep_columns, pa.null()))
-                for block in _blocks(file, piece, options):
-                    if isinstance(block, Lines):
-                        found = common_types([found, parser.survey(block)])
-    except _READ_ERRORS:
-        pass  # reading will report it
-    found["text"] = pa.string()
-    return {name: found[name] for name in options.keep_columns if name in found}
+def survey_slice(piece: Slice, options: ReadOptions) -> Survey:
+    """The types that this slice has for the kept columns."""
+    found = Survey({"text": pa.string()} if "text" in options.keep_columns else {})
+    # Reading the slice will meet the same error, and report it.
+    with contextlib.suppress(*READ_ERRORS), storage.open_to_read(piece.shard.path) as stored:
+        if piece.shard.size > BATCH_SIZE // 2:
+            _refuse_hopeless_file(piece.shard, options)
+        file = _open_unpacked(stored, piece.shard)
+        for survey in FORMATS[piece.shard.format].reader.survey(file, piece, options):
+            found = merge_surveys([found, survey])
+    return found
 
 
-def _blocks(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Lines | LongLine]:
-    if piece.shard.compression and not piece.shard.size:
-        raise BeamTokError("it is cut short: even an empty archive has some bytes")
-    stream = decoded(file, piece.shard.compression, options.encoding)
-    stop = piece.stop if piece.number < piece.of - 1 else None
-    return read_lines(stream, piece.start, stop, int(options.max_record_size))
-
-
-def _parse(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
-    limit = int(options.max_record_size)
-    if not piece.shard.format:
+def _open_unpacked(stored: BinaryIO, shard: Shard) -> BinaryIO:
+    if not shard.format:
         raise BeamTokError(f"it is {UNSUPPORTED}")
-    if piece.shard.format == "parquet":
-        yield from read_parquet(file, piece, options, kept)
-    elif piece.shard.format == "text" and options.record != "line":
-        yield from parse_passages(_blocks(file, piece, options), at_blank_lines=options.record != "file", limit=limit)
-    else:
-        parse = JsonLines(options, kept).parse if piece.shard.format == "jsonl" else parse_text_lines
-        for block in _blocks(file, piece, options):
-            if isinstance(block, Lines):
-                yield parse(block)
-            else:
-                reject = (block.position, too_large(limit), block.head)
-                yield Parsed({"text": pa.array([], pa.string())}, np.empty(0, np.int64), [reject])
+    if shard.compression and not shard.size:
+        raise BeamTokError("it is cut short: even an empty archive has some bytes")
+    return unpacked(stored, shard.compression)
 
 
-def _grouped(parts: Iterator[Parsed]) -> Iterator[tuple[list[Parsed], bool]]:
-    """Long lines and Parquet's row groups make small parts; put them together. The flag marks a short last group."""
+def _refuse_hopeless_file(shard: Shard, options: ReadOptions) -> None:
+    """Fail at once on a mistake such as a wrong `text_field`, rather than after reading the whole file."""
+    if options.max_reject_rate == 1:
+        return
+    rejects = []
+    with storage.open_to_read(shard.path) as stored:
+        file = _open_unpacked(stored, shard)
+        for parsed in FORMATS[shard.format].reader.read(file, Slice(shard, 0, 1), options, {}):
+            if len(parsed.positions):
+                return
+            rejects += parsed.rejects
+            if len(rejects) >= _HOPELESS_REJECTS:
+                first = _located(*rejects[0][:2], shard)
+                raise BeamTokError(f"none of its first {len(rejects):,} records can be read; the first, {first}")
+
+
+def _describe_bytes(file: Digesting, piece: Slice) -> Receipt:
+    digest, length = file.digest()
+    receipt = Receipt(length=length, digests=(digest,))
+    if piece.number:
+        return receipt
+    head = head_digest(file.opening, has_lines=FORMATS[piece.shard.format].is_stream)
+    return receipt._replace(head=head, opening=opening_digest(file.opening))
+
+
+def _in_batches(parts: Iterator[Parsed], source: str) -> Iterator[tuple[list[Parsed], bool]]:
+    """Join small parts and divide large ones, by the size that they will have. The flag marks a short last group.
+
+    Each row will hold its file's path twice, in `source` and in `id`, which can be far more than its text.
+    """
+    row_size = 2 * len(source.encode()) + 40
+    most_rows = max(1, 2 * BATCH_SIZE // row_size)
     group, size = [], 0
-    for part in parts:
-        group.append(part)
-        size += sum(column.nbytes for column in part.columns.values()) + sum(len(r[2]) + 64 for r in part.rejects)
-        if size >= BATCH_SIZE // 2:
-            yield group, False
-            group, size = [], 0
+    for whole in parts:
+        for first in range(0, max(len(whole.positions), 1), most_rows):
+            rows = slice(first, first + most_rows)
+            columns = {name: column[rows] for name, column in whole.columns.items()}
+            part = Parsed(columns, whole.positions[rows], [] if first else whole.rejects)
+            group.append(part)
+            size += sum(column.nbytes for column in columns.values()) + row_size * len(part.positions)
+            size += sum(len(raw) + row_size for _, _, raw in part.rejects)
+            if size >= BATCH_SIZE // 2:
+                yield group, False
+                group, size = [], 0
     if group:
         yield group, True
 
 
-def _assemble(parts: list[Parsed], source: str, schema: pa.Schema) -> pa.RecordBatch:
-    positions = np.concatenate([part.positions for part in parts])
+def _assemble(parts: list[Parsed], shard: Shard, schema: pa.Schema) -> Batch:
+    source, positions = shard.source, np.concatenate([part.positions for part in parts])
     columns = {"source": pa.repeat(pa.scalar(source, pa.string()), len(positions))}
     for field in schema:
         if field.name != "source":
             pieces = [part.columns.get(field.name) or pa.nulls(len(part.positions), field.type) for part in parts]
             columns[field.name] = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
-    if columns["id"].null_count:
+    with_ids = len(positions) - columns["id"].null_count
+    if with_ids < len(positions):
         places = pc.binary_join_element_wise(columns["source"], pa.array(positions).cast(pa.string()), ":")
         columns["id"] = pc.coalesce(columns["id"], places)
-    return pa.record_batch([columns[name] for name in schema.names], schema)
+    rejects = tuple(Reject(source, *reject) for part in parts for reject in part.rejects)
+    first_reject = _located(rejects[0].position, rejects[0].reason, shard) if rejects else ""
+    if "id_field" not in FORMATS[shard.format].options:
+        with_ids = len(positions)  # In a format with no fields, a record's place is its proper id.
+    receipt = Receipt(len(positions), len(rejects), with_ids, first_reject=first_reject)
+    return Batch(pa.record_batch([columns[name] for name in schema.names], schema), receipt, rejects)
 
 
-def _reworded(reason: str, options: ReadOptions) -> str:
-    """Parsers see only UTF-8, whatever the file's encoding was."""
-    return reason if options.encoding == "utf-8" else reason.replace("valid UTF-8", f"valid {options.encoding}")
-
-
-def _first(rejects: tuple[Reject, ...], file_format: str) -> str:
-    place = "row" if file_format == "parquet" else "byte"
-    return f"at {place} {rejects[0].position}: {rejects[0].reason}" if rejects else ""
+def _located(position: int, reason: str, shard: Shard) -> str:
+    return f"at {'byte' if FORMATS[shard.format].is_stream else 'row'} {position}: {reason}"

@@ -1,63 +1,41 @@
-"""Finds the files that inputs name, and divides them into slices for workers."""
+"""Describes each input file as a shard, and divides shards into slices for the workers."""
 
-import glob
 import math
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-import xxhash
-
 from beam_tok import storage
-from beam_tok.errors import BeamTokError
+from beam_tok.corpus.compression import COMPRESSIONS
+from beam_tok.corpus.finding import WILDCARD, find_files
+from beam_tok.corpus.formats import FORMATS
+from beam_tok.errors import BeamTokError, require_choice
 from beam_tok.options import ReadOptions
 
-_FORMATS = {
-    **dict.fromkeys(("txt", "text"), "text"),
-    **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
-}
-_COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
-_SHARD_SUFFIX = re.compile(r"-\d{5,}-of-\d{5,}")  # Beam's sinks put this after the extension
-# Found in a folder or by a glob, these are notes about a corpus, or files still on their way.
-_NOT_TEXT = re.compile(
-    r"(readme|licen[cs]e|notice|copying)(\.txt)?|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
-    r"|dataset_infos?\.json|report\.html|.*(\.(md|md5|sha\d+|crc|tmp|temp|part|partial|crdownload)|~)",
-    re.IGNORECASE,
-)
-# Beside all the files of a group, these names are a job's output, not text.
-_TOKENIZER_FILES = (
-    r"(tokenizer(_config)?|training|model|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
-)
-_OUTPUTS = {
-    ("tokenizer.json",): _TOKENIZER_FILES,
-    ("model.json", "training.json"): _TOKENIZER_FILES,
-    ("_dataset.json",): r"part-.*\.parquet",
-    ("_counts.json",): r"counts-.*\.parquet",
-}
-_WILDCARD = re.compile(r"[*?\[]")
+_FORMAT_OF_SUFFIX = {suffix: name for name, row in FORMATS.items() for suffix in row.suffixes}
+_SHARD_SUFFIX = re.compile(r"-\d{5,}-of-\d{5,}")  # Beam's sinks put this after the extension.
 UNSUPPORTED = (
-    "not in a supported format: expected .txt or .jsonl (plain, .gz, .zst or .bz2) or .parquet; "
-    "leave it out with a glob, or say what it is with --format"
+    f"not in a supported format ({', '.join(f'.{row.suffixes[0]}' for row in FORMATS.values())}): "
+    "leave it out with a glob, or say what it is with `format`"
 )
-_SMALL = 2 << 20
-_SLICE = 64 << 20
-_CLOCK_TICK = 2.0  # the coarsest timestamps in use, in seconds
+_SMALL_FILE = 2 << 20
+_SLICE_SIZE = 64 << 20
+_CLOCK_TICK = 2.0  # The coarsest file systems keep time to this many seconds.
 
 
 class Shard(NamedTuple):
     """One input file."""
 
-    path: str
+    path: str  # As the user gave it, made absolute.
     size: int
     changed: float
-    settled: bool  # it changed long enough ago that any further change will show in `changed`
-    format: str  # empty if unsupported
+    settled: bool  # It last changed so long ago that any further change will show in `changed`.
+    format: str  # A key of FORMATS, or empty if the format is not supported.
     compression: str | None
-    key: str  # names its parts in a dataset
+    real_path: str  # With links resolved.
 
     @property
     def source(self) -> str:
@@ -68,11 +46,11 @@ class Shard(NamedTuple):
         return self.changed if self.settled else None
 
     def is_unchanged(self) -> bool:
-        return storage.describe(self.path) == (self.path, self.size, self.changed)
+        return storage.describe_entry(self.path) == (self.path, self.size, self.changed)
 
 
 class Slice(NamedTuple):
-    """Piece `number` of `of`. It owns the lines that start in its bytes, or its share of the rows."""
+    """Piece `number` of `of` of a shard. It has the lines that start within its bytes, or its share of the rows."""
 
     shard: Shard
     number: int
@@ -87,101 +65,66 @@ class Slice(NamedTuple):
         return self.shard.size * (self.number + 1) // self.of
 
 
-def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool = True) -> list[Shard]:
-    """Each file once, however many inputs reach it, in order of path.
+class Listing(NamedTuple):
+    shards: list[Shard]
+    skipped: list[str]  # The paths of notes and unfinished files.
 
-    Unless `required`, an input may be missing, and an unsupported file fails only when it is read.
+
+def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool = True) -> Listing:
+    """The inputs' files, in order of path. A file that several inputs or links reach is listed once.
+
+    Unless `required`, an input may be missing, and a file of an unsupported format fails only when it is read.
     """
-    shards = {}
+    require_choice("format", options.format or "text", FORMATS)
+    real_folder = cache(storage.canonical)
+    shards: dict[str, Shard] = {}
+    skipped: set[str] = set()
     for name in inputs:
-        now = time.time()
-        files = _files_named(name)
-        if required and not files:
-            if _WILDCARD.search(name) and not os.path.isdir(name):
-                raise BeamTokError(f"no files match {name}")
-            raise BeamTokError(f"{name} holds no input files" if os.path.isdir(name) else f"{name} does not exist")
-        for file, path in zip(files, _real_paths(files), strict=True):
-            settled = now - file.changed > _CLOCK_TICK
-            shards[path] = Shard(path, *file[1:], settled, *_kind_of(file.path, options), key_for(path))
-            if required and not shards[path].format:
+        now, found = time.time(), find_files(name)
+        skipped.update(map(storage.printable, found.skipped))
+        if required and not found.files:
+            if storage.is_folder(name):
+                raise BeamTokError(f"{name} holds no input files")
+            raise BeamTokError(f"no files match {name}" if WILDCARD.search(name) else f"{name} does not exist")
+        for file in found.files:
+            folder, own_name = os.path.split(file.path)
+            real = storage.canonical(file.path) if os.path.islink(file.path) else f"{real_folder(folder)}/{own_name}"
+            shard = Shard(*file, now - file.changed > _CLOCK_TICK, *format_of(file.path, options.format), real)
+            if required and not shard.format:
                 raise BeamTokError(f"{file.path} is {UNSUPPORTED}")
-    return sorted(shards.values())
+            shards[real] = min(shard, shards.get(real, shard), key=lambda own: (own.path != real, own.path))
+    return Listing(sorted(shards.values()), sorted(skipped))
 
 
-def paths_named(name: str) -> list[str]:
-    return list(_real_paths(_files_named(name)))
-
-
-def absolute(name: storage.PathLike) -> str:
-    """An input as any process would read it. Links stay, because their names may tell the format."""
-    name = os.fspath(name).removeprefix("file://")
-    if not name:
-        raise BeamTokError("an input path is empty")
-    return name.rstrip("/") if storage.is_remote(name) else os.path.join(os.getcwd(), os.path.expanduser(name))
-
-
-def unpacked_name(path: str) -> str:
-    stem, _, suffix = path.rpartition(".")
-    return stem if suffix.lower() in _COMPRESSIONS else path
-
-
-def key_for(name: str) -> str:
-    return xxhash.xxh3_64_hexdigest(storage.printable(name).encode())
+def refuse_unused_options(shards: list[Shard], options: ReadOptions, *, excused: Collection[str] = ()) -> None:
+    """An option that applies to none of the files is a mistake, such as `text_field` with plain text."""
+    formats = sorted({shard.format for shard in shards if shard.format})
+    used = {name for own in formats for name in FORMATS[own].options}
+    for name in sorted({name for row in FORMATS.values() for name in row.options} - used - set(excused)):
+        if formats and getattr(options, name) != getattr(ReadOptions, name):
+            raise BeamTokError(
+                f"`{name}` does not apply to these inputs, which are read as {' and '.join(formats)}: "
+                "leave it out, or name their true `format`"
+            )
 
 
 def slices_of(shard: Shard, options: ReadOptions) -> list[Slice]:
-    """An even number, as work is dealt in turn, that depends on the file alone, as parts are named by it."""
-    by_line = options.encoding == "utf-8" and (shard.format == "jsonl" or options.record == "line")
-    divisible = shard.format == "parquet" or (by_line and not shard.compression)
-    of = 2 * math.ceil(shard.size / (2 * _SLICE)) if divisible and shard.size > _SMALL else 1
+    """Split a file into slices. The count is even, so that two workers get equal shares.
+
+    The count depends only on the file's size, so that every run writes the same parts.
+    """
+    can_split = shard.format and FORMATS[shard.format].can_split(options) and not shard.compression
+    of = 2 * math.ceil(shard.size / (2 * _SLICE_SIZE)) if can_split and shard.size > _SMALL_FILE else 1
     return [Slice(shard, number, of) for number in range(of)]
 
 
-def _files_named(name: str) -> list[storage.File]:
-    # The literal reading comes first, because real names hold brackets too.
-    if file := storage.describe(name):
-        return [file]
-    files = list(storage.walk(name, _is_input)) or list(_files_matching(name))
+def format_of(path: str, given: str | None = None) -> tuple[str, str | None]:
+    """A file's format and compression, by its name.
 
-    @cache
-    def outputs_in(folder: str) -> list[str]:
-        return [names for group, names in _OUTPUTS.items() if all(storage.describe(f"{folder}/{n}") for n in group)]
-
-    def is_output(folder: str, name: str) -> bool:
-        return any(re.fullmatch(names, name) for names in outputs_in(folder))
-
-    return [file for file in files if not is_output(*os.path.split(file.path))]
-
-
-def _files_matching(name: str) -> Iterator[storage.File]:
-    parts = name.split("/")
-    literal = 0
-    while literal < len(parts) and (
-        not _WILDCARD.search(parts[literal]) or os.path.isdir("/".join(parts[: literal + 1]))
-    ):
-        literal += 1
-    if literal < len(parts):
-        pattern = "/".join([*map(glob.escape, parts[:literal]), *parts[literal:]])
-        for path, file in storage.match(pattern):
-            if all(_is_input(part) or part in parts for part in path.split("/")[literal:]):
-                yield from [file] if file else storage.walk(path, _is_input)
-
-
-def _is_input(name: str) -> bool:
-    return not name.startswith((".", "_")) and not _NOT_TEXT.fullmatch(name)
-
-
-def _real_paths(files: list[storage.File]) -> Iterator[str]:
-    folders: dict[str, str] = {}
-    for file in files:
-        folder, name = os.path.split(file.path)
-        if folder not in folders:
-            folders[folder] = storage.canonical(folder)
-        yield (storage.canonical(file.path) if os.path.islink(file.path) else os.path.join(folders[folder], name))
-
-
-def _kind_of(path: str, options: ReadOptions) -> tuple[str, str | None]:
+    >>> format_of("news.jsonl.gz")
+    ('jsonl', 'gzip')
+    """
     suffixes = ["", "", *_SHARD_SUFFIX.sub("", storage.name_of(path)).lower().split(".")[1:]]
-    compression = _COMPRESSIONS.get(suffixes[-1])
-    found = options.format or _FORMATS.get(suffixes[-2 if compression else -1])
-    return "" if not found or (found == "parquet" and compression) else found, compression
+    compression = COMPRESSIONS.get(suffixes[-1])
+    found = given or _FORMAT_OF_SUFFIX.get(suffixes[-2 if compression else -1])
+    return found if found and (FORMATS[found].is_stream or not compression) else "", compression

@@ -1,1 +1,56 @@
-"""The input formats, one to a file."""
+"""The input formats. To add one, write a module with the functions of `Reader`, and add its row to FORMATS.
+
+The modules are imported only when a file needs them, so that `--help` is instant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, cast
+
+from beam_tok.options import ReadOptions
+
+if TYPE_CHECKING:
+    from beam_tok.corpus.batch import Parsed
+    from beam_tok.corpus.columns import Survey, Types
+    from beam_tok.corpus.shards import Slice
+
+
+class Reader(Protocol):
+    """`file` gives the shard's bytes, unpacked. A function raises BeamTokError if the whole file cannot be read."""
+
+    def read(self, file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
+        """The slice's records, a few megabytes at a time, with each kept column in the type given."""
+
+    def survey(self, file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Survey]:
+        """The types that the slice has for `options.keep_columns`."""
+
+
+class Format(NamedTuple):
+    module: str
+    suffixes: tuple[str, ...]
+    options: tuple[str, ...]  # Which of `text_field`, `id_field`, `record` and `encoding` apply to it.
+    can_split: Callable[[ReadOptions], bool] = lambda _options: False  # Whether workers can share an unpacked file.
+    is_stream: bool = True  # It is read from start to end, so it may be compressed, and a position is a byte offset.
+
+    @property
+    def reader(self) -> Reader:
+        return cast(Reader, import_module(f"{__name__}.{self.module}"))
+
+
+FORMATS = {
+    "text": Format(
+        "plain_text",
+        ("txt", "text"),
+        ("record", "encoding"),
+        lambda options: options.encoding == "utf-8" and options.record == "line",
+    ),
+    "jsonl": Format(
+        "jsonl",
+        ("jsonl", "ndjson", "json"),
+        ("text_field", "id_field", "encoding"),
+        lambda options: options.encoding == "utf-8",
+    ),
+    "parquet": Format("parquet", ("parquet", "pq"), ("text_field", "id_field"), lambda _options: True, is_stream=False),
+}

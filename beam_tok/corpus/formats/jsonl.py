@@ -1,25 +1,40 @@
 """JSON Lines: one object to a line."""
 
+import contextlib
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from beam_tok.corpus.batch import Parsed, Unreadable, not_utf8
-from beam_tok.corpus.columns import Spelled, Types, as_json, common_types, to_column, type_of
+from beam_tok.corpus.batch import Parsed, Unreadable, no_field, not_text
+from beam_tok.corpus.columns import Spelled, Survey, Types, as_json, survey_column, to_array, to_column
 from beam_tok.corpus.formats.json_scan import ABSENT, END, KIND, OTHER, PLAIN_STRING, START, Found, scan_objects
-from beam_tok.corpus.formats.lines import Lines
-from beam_tok.corpus.formats.parsing import left_over, with_the_rest
+from beam_tok.corpus.formats.lines import Lines, lines_of
+from beam_tok.corpus.formats.parsing import left_over, parse_blocks, with_the_rest
+from beam_tok.corpus.shards import Slice
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import PADDING, Spans, Texts
 
 _JSON_TYPES = {type(None): "null", bool: "a boolean", list: "a list", dict: "an object"}
 
 
+def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
+    return parse_blocks(lines_of(file, piece, options), JsonLines(options, kept).parse, options)
+
+
+def survey(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Survey]:
+    parser = JsonLines(options, dict.fromkeys(options.keep_columns, pa.null()))
+    for block in lines_of(file, piece, options):
+        if isinstance(block, Lines):
+            yield from parser.survey(block)
+
+
 class JsonLines:
     def __init__(self, options: ReadOptions, kept: Types) -> None:
         self._fields = {"text": options.text_field, "id": options.id_field} | {name: name for name in kept}
+        self._encoding = options.encoding
         self._types = {"text": pa.string(), "id": pa.string()} | kept
         names = list(dict.fromkeys(self._fields.values()))
         self._names = Texts.from_bytes([name.encode("utf-8", "surrogateescape") for name in names])
@@ -27,25 +42,24 @@ class JsonLines:
 
     def parse(self, lines: Lines) -> Parsed:
         found = self._scan(lines)
-        columns = {"text": found.texts.to_arrow(pa.string())}
+        columns = {"text": found.texts.to_arrow()}
         for column, place in self._places.items():
             columns[column] = _to_column(lines.data, found.values[place], self._types[column])
-        return with_the_rest(columns, lines, found.taken, self._singly, self._types)
+        return with_the_rest(columns, lines, found.taken, self._parse_one, self._types)
 
-    def survey(self, lines: Lines) -> Types:
-        """The types that the kept fields have in these lines."""
+    def survey(self, lines: Lines) -> Iterator[Survey]:
         found, others = self._scan(lines), []
         for _, line in left_over(lines, found.taken):
-            try:
-                others.append(self._singly(line) or {})
-            except Unreadable:
-                continue  # reading will report it
-        types = [{name: type_of([value])} for record in others for name, value in record.items()]
+            with contextlib.suppress(Unreadable):  # Reading will report it.
+                others.append(self._parse_one(line) or {})
         for column, place in self._places.items():
-            if column != "id" and (values := found.values[place])[:, END].any():
-                is_text = (values[:, KIND] == PLAIN_STRING).any()  # and then text holds all the others too
-                types.append({column: pa.string() if is_text else type_of(_to_values(lines.data, values))})
-        return common_types(types)
+            values = found.values[place]
+            if column != "id" and (values[:, END].any() or any(column in record for record in others)):
+                if (values[:, KIND] == PLAIN_STRING).any():  # One string makes the whole column text.
+                    yield survey_column(column, None)
+                else:
+                    parsed = _to_values(lines.data, values) + [record.get(column) for record in others]
+                    yield survey_column(column, to_array(parsed))
 
     def _scan(self, lines: Lines) -> Found:
         texts = Texts(np.empty(lines.size + PADDING, np.uint8), np.zeros(lines.number + 1, np.uint32))
@@ -53,14 +67,14 @@ class JsonLines:
         rows = scan_objects(lines.data, lines.edges, self._names, Found(texts, values, taken))
         return Found(Texts(texts.data, texts.offsets[: rows + 1]), values[:, :rows], taken)
 
-    def _singly(self, line: bytes) -> dict[str, Any] | None:
+    def _parse_one(self, line: bytes) -> dict[str, Any] | None:
         text = line.decode("utf-8", "surrogateescape").lstrip("\ufeff")
         if not text.strip():
             return None
         try:
             record = json.loads(text, parse_float=Spelled)
         except (ValueError, RecursionError) as error:
-            _require_utf8(line)
+            _require_text(line, self._encoding)
             cause = str(getattr(error, "msg", error)).removesuffix(" at")
             raise Unreadable(f"broken JSON ({cause}); each line must be one object") from None
         if not isinstance(record, dict):
@@ -75,14 +89,9 @@ class JsonLines:
             for value in values.values():
                 as_json(value).encode()
         except UnicodeEncodeError:
-            _require_utf8(line)
+            _require_text(line, self._encoding)
             raise Unreadable("a \\u escape is half of a surrogate pair") from None
         return values
-
-
-def no_field(wanted: str, found: list[str]) -> str:
-    names = ", ".join(repr(name[:40]) for name in found[:20]) or "none"
-    return f"no field {wanted!r} (fields found: {names}); choose one with --text-field"
 
 
 def _to_column(data: np.ndarray, values: np.ndarray, kind: pa.DataType) -> pa.Array:
@@ -93,11 +102,7 @@ def _to_column(data: np.ndarray, values: np.ndarray, kind: pa.DataType) -> pa.Ar
         return to_column(_to_values(data, values, Spelled if kind == pa.string() else float), kind)
     quoted, present = kinds == PLAIN_STRING, kinds != ABSENT
     texts = Spans(data, (values[:, START] + quoted) * present, (values[:, END] - quoted) * present).gather()
-    return (
-        texts.to_arrow(kind)
-        if present.all()
-        else texts.to_arrow(kind).take(pa.array(np.arange(len(kinds)), mask=~present))
-    )
+    return texts.to_arrow() if present.all() else texts.to_arrow().take(pa.array(np.arange(len(kinds)), mask=~present))
 
 
 def _to_values(data: np.ndarray, values: np.ndarray, number: type = float) -> list[Any]:
@@ -109,8 +114,8 @@ def _to_values(data: np.ndarray, values: np.ndarray, number: type = float) -> li
     return [next(parsed) if is_there else None for is_there in present.tolist()]
 
 
-def _require_utf8(line: bytes) -> None:
+def _require_text(line: bytes, encoding: str) -> None:
     try:
         line.decode()
     except UnicodeDecodeError:
-        raise not_utf8() from None
+        raise not_text(encoding) from None

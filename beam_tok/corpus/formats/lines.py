@@ -1,22 +1,27 @@
-"""Reads a stream as blocks of whole lines, in bounded memory. Only a line feed ends a line."""
+"""Reads a stream as blocks of whole lines, in bounded memory."""
 
 import codecs
 import io
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_tok.corpus.batch import RAW_KEPT, too_large
+from beam_tok.corpus.shards import Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.jit.intrinsics import bytes_equal, ix, lowest_bit
 from beam_tok.jit.kernels import kernel
+from beam_tok.options import ReadOptions
 from beam_tok.text.texts import BATCH_SIZE, PADDING
 from beam_tok.text.utf8 import BLOCK, bits_before
 
 _LONGEST_SKIP = 1 << 30  # beyond the limit: past this, the file is not one of lines at all
 LINE_END = 2  # bytes, at most, that a record's line has beyond the record
+_MOST_LINES = 1 << 16  # A block has at most this many lines, because each bad line becomes a Python object.
+_LOOK_AHEAD = 4096
+_LINE_FEED, _RETURN = b"\n\r"
 _SCRIPT_BYTES = bytes([*range(0x07), 0x0E])  # in UTF-16, the high bytes from Latin to Arabic, and of Thai
 _WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
@@ -56,11 +61,54 @@ class LongLine(NamedTuple):
     head: bytes
 
 
-def decoded(file: BinaryIO, compression: str | None, encoding: str) -> BinaryIO:
-    """The file's text as a stream of UTF-8."""
-    # Arrow's decompressors raise on a truncated file; Beam's return part of it.
-    stream = pa.CompressedInputStream(pa.PythonFile(file, "r"), compression) if compression else file
-    return stream if encoding == "utf-8" else _Transcoded(stream, encoding)  # type: ignore[return-value]
+def lines_of(
+    file: BinaryIO, piece: Slice, options: ReadOptions, *, returns_end_lines: bool = False
+) -> Iterator[Lines | LongLine]:
+    """The slice's lines, in UTF-8. A line feed ends a line, and with `returns_end_lines` so does a lone CR."""
+    stream: Any = file if options.encoding == "utf-8" else _Transcoded(file, options.encoding)
+    stream = _ReturnsAsLineFeeds(stream) if returns_end_lines else stream
+    stop = piece.stop if piece.number < piece.of - 1 else None
+    return _read_lines(stream, piece.start, stop, int(options.max_record_size))
+
+
+class _ReturnsAsLineFeeds:
+    """Turns each carriage return that is not part of a CRLF into a line feed, so that byte offsets do not change."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._ahead = stream, b""
+
+    def seek(self, offset: int) -> None:
+        self._stream.seek(offset)
+
+    def readinto(self, buffer: memoryview) -> int:
+        size = min(len(self._ahead), len(buffer))
+        buffer[:size], self._ahead = self._ahead[:size], self._ahead[size:]
+        size = size or self._stream.readinto(buffer)
+        # What a final carriage return means depends on the bytes after it.
+        while size and buffer[size - 1] == _RETURN and not self._ahead.lstrip(b"\r") and len(self._ahead) < _LOOK_AHEAD:
+            more = bytearray(_LOOK_AHEAD)
+            if not (read := self._stream.readinto(memoryview(more))):
+                break
+            self._ahead += more[:read]
+        _replace_lone_returns(np.asarray(buffer), size, self._ahead.lstrip(b"\r").startswith(b"\n"))
+        return size
+
+
+@kernel
+def _replace_lone_returns(data: np.ndarray, size: int, line_feed_follows: bool) -> None:
+    """A run of carriage returns before a line feed is all one line ending, as a second conversion to CRLF leaves."""
+    done = 0
+    for block in range(0, size, BLOCK):
+        returns = bytes_equal(data, block, _RETURN) & bits_before(block, size)
+        while returns:
+            start = end = max(done, block + lowest_bit(returns))
+            returns &= returns - 1
+            while end < size and data[ix(end)] == _RETURN:
+                end += 1
+            if not (data[ix(end)] == _LINE_FEED if end < size else line_feed_follows):
+                for at in range(start, end):
+                    data[ix(at)] = _LINE_FEED
+            done = end
 
 
 class _Transcoded(io.RawIOBase):
@@ -75,7 +123,7 @@ class _Transcoded(io.RawIOBase):
         return len(data)
 
 
-def read_lines(stream: BinaryIO, start: int, stop: int | None, limit: int) -> Iterator[Lines | LongLine]:
+def _read_lines(stream: BinaryIO, start: int, stop: int | None, limit: int) -> Iterator[Lines | LongLine]:
     """The lines that start from byte `start` up to `stop`."""
     offset = max(start - 1, 0)  # the byte before tells whether a line starts here
     if offset:
@@ -130,8 +178,8 @@ def _find_line_ends(data: np.ndarray, start: int, end: int, ends: np.ndarray) ->
 def _set_long_lines_apart(lines: Lines, limit: int) -> Iterator[Lines | LongLine]:
     first = 0
     for line in [*np.flatnonzero(np.diff(lines.edges) > limit + LINE_END).tolist(), lines.number]:
-        if line > first:
-            yield lines.part(first, line)
+        for start in range(first, line, _MOST_LINES):
+            yield lines.part(start, min(start + _MOST_LINES, line))
         if line < lines.number:
             start, end = lines.edges[line : line + 2].tolist()
             yield LongLine(lines.offset + start, lines.data[start : min(end, start + RAW_KEPT)].tobytes())
@@ -150,6 +198,6 @@ def _refuse_other_text(head: bytes, *, has_line_feed: bool) -> None:
         ):
             wide = name
     if wide:
-        raise BeamTokError(f"it looks like {wide.upper()}, not UTF-8: pass --encoding {wide}")
+        raise BeamTokError(f"it looks like {wide.upper()}, not UTF-8: pass `encoding` {wide}")
     if not has_line_feed and b"\r" in head[:-1]:
         raise BeamTokError("its lines end in a carriage return alone: save it with LF or CRLF line endings")

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_tok.corpus.batch import RAW_KEPT, Parsed, not_utf8, too_large
-from beam_tok.corpus.columns import Types, converted, plain
-from beam_tok.corpus.formats.jsonl import no_field
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, no_field, not_text, too_large
+from beam_tok.corpus.columns import Survey, Types, converted, has_long_integer_type, plain, survey_column
 from beam_tok.corpus.shards import Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
@@ -20,13 +19,20 @@ from beam_tok.text.texts import BATCH_SIZE
 
 _MOST_WAYS = 4  # each reader of a row group decodes the rows before its own, so few should share one
 _MOST_ROWS = 16_384
+_MOST_DECODED = 16 * BATCH_SIZE
 
 
-def parquet_types(file: BinaryIO) -> Types:
-    return {field.name: plain(field.type) for field in pq.read_schema(file)}
+def survey(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Survey]:
+    parquet = pq.ParquetFile(file)
+    types = {field.name: plain(field.type) for field in parquet.schema_arrow if field.name in options.keep_columns}
+    types.pop("text", None)
+    yield Survey(types)
+    if names := [name for name, kind in types.items() if has_long_integer_type(kind)]:
+        for _, rows in _rows_of(file, parquet, piece, names):
+            yield from (survey_column(name, rows[name]) for name in names)
 
 
-def read_parquet(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
+def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
     parquet = pq.ParquetFile(
         file,
         buffer_size=1 << 20,
@@ -47,7 +53,7 @@ def read_parquet(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types
     others = {name: column for name, column in others.items() if column[0] in schema.names and name != "text"}
     names = list({options.text_field, *(field for field, _ in others.values())})
 
-    for position, rows in _rows_of(parquet, piece, names):
+    for position, rows in _rows_of(file, parquet, piece, names):
         raw = rows[options.text_field].cast(pa.large_binary())
         for first, last in _even_ranges(raw):
             texts, rejects = _readable(raw[first:last], position + first, options)
@@ -61,7 +67,9 @@ def read_parquet(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types
             yield Parsed(columns, position + first + np.flatnonzero(good), rejects)
 
 
-def _rows_of(parquet: pq.ParquetFile, piece: Slice, names: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+def _rows_of(
+    file: BinaryIO, parquet: pq.ParquetFile, piece: Slice, names: list[str]
+) -> Iterator[tuple[int, pa.RecordBatch]]:
     groups = [parquet.metadata.row_group(group) for group in range(parquet.num_row_groups)]
     ways = min(_MOST_WAYS, math.ceil(piece.of / max(len(groups), 1)))
     first_share, last_share = (len(groups) * ways * (piece.number + step) // piece.of for step in (0, 1))
@@ -71,7 +79,7 @@ def _rows_of(parquet: pq.ParquetFile, piece: Slice, names: list[str]) -> Iterato
             group.num_rows * min(max(share - number * ways, 0), ways) // ways for share in (first_share, last_share)
         )
         if first < last:
-            step = min(max(1, BATCH_SIZE * group.num_rows // max(group.total_byte_size, 1)), _MOST_ROWS)
+            step = _rows_at_a_time(file, parquet, number, names)
             at = 0
             for rows in parquet.iter_batches(step, [number], names, use_threads=False):
                 if at + len(rows) > first:
@@ -82,6 +90,43 @@ def _rows_of(parquet: pq.ParquetFile, piece: Slice, names: list[str]) -> Iterato
             if at < last:
                 raise BeamTokError("it has fewer rows than its footer says")
         group_start += group.num_rows
+
+
+def _rows_at_a_time(file: BinaryIO, parquet: pq.ParquetFile, number: int, names: list[str]) -> int:
+    """How many rows of a row group to decode at once.
+
+    The stored size is not a safe guide, because a dictionary stores a long text once however many rows repeat it.
+    """
+    group = parquet.metadata.row_group(number)
+    usual_size = largest_size = 1.0  # Of one row.
+    for chunk in map(group.column, range(group.num_columns)):
+        if any(chunk.path_in_schema == name or chunk.path_in_schema.startswith(f"{name}.") for name in names):
+            usual_size += max(chunk.total_uncompressed_size, 8 * chunk.num_values) / group.num_rows
+            longest = 0
+            if chunk.total_uncompressed_size * chunk.num_values <= _MOST_DECODED or chunk.physical_type != "BYTE_ARRAY":
+                continue
+            if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Each value may repeat all of the one before it.
+                longest = min(chunk.total_uncompressed_size, 1 << 20)
+            elif chunk.has_dictionary_page:
+                longest = _longest_in_dictionary(file, parquet, number, chunk.path_in_schema)
+            largest_size += longest * chunk.num_values / group.num_rows
+    return max(1, int(min(BATCH_SIZE / usual_size, _MOST_DECODED / largest_size, _MOST_ROWS)))
+
+
+def _longest_in_dictionary(file: BinaryIO, parquet: pq.ParquetFile, number: int, path: str) -> int:
+    """Rows that are read as a dictionary come with all of its entries, unless those rows are all null."""
+    reader = pq.ParquetFile(
+        file, metadata=parquet.metadata, read_dictionary=[path], buffer_size=1 << 20, pre_buffer=False
+    )
+    for rows in reader.iter_batches(64, [number], [path], use_threads=False):
+        values = rows.column(0)
+        while values.type.num_fields:
+            values = values.field(0) if pa.types.is_struct(values.type) else values.values
+        if not pa.types.is_dictionary(values.type):
+            return 0
+        if len(values.dictionary):
+            return pc.max(pc.binary_length(values.dictionary)).as_py()
+    return 0
 
 
 def _even_ranges(raw: pa.Array) -> Iterator[tuple[int, int]]:
@@ -108,7 +153,7 @@ def _readable(raw: pa.Array, position: int, options: ReadOptions) -> tuple[pa.Ar
         values = raw.to_pylist()
         for row, value in enumerate(values):
             if value and value.decode("utf-8", "ignore").encode() != value:
-                rejects.append((row, str(not_utf8()), value))
+                rejects.append((row, str(not_text("utf-8")), value))
                 values[row] = None
         texts = pa.array(values, pa.string())
     return texts, sorted((position + int(row), reason, data) for row, reason, data in rejects)

@@ -6,11 +6,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_tok.corpus.batch import Parsed, Unreadable
+from beam_tok.corpus.batch import Parsed, Unreadable, too_large
 from beam_tok.corpus.columns import Types, to_column
-from beam_tok.corpus.formats.lines import Lines
+from beam_tok.corpus.formats.lines import Lines, LongLine
+from beam_tok.options import ReadOptions
 
-Singly = Callable[[bytes], dict[str, Any] | None]
+ParseOne = Callable[[bytes], dict[str, Any] | None]
+
+
+def parse_blocks(
+    blocks: Iterable[Lines | LongLine], parse: Callable[[Lines], Parsed], options: ReadOptions
+) -> Iterator[Parsed]:
+    """Parse each block of lines, and reject each line that is over the size limit."""
+    for block in blocks:
+        if isinstance(block, Lines):
+            yield parse(block)
+        else:
+            reject = (block.position, too_large(int(options.max_record_size)), block.head)
+            yield Parsed({"text": pa.array([], pa.string())}, np.empty(0, np.int64), [reject])
 
 
 def left_over(lines: Lines, taken: np.ndarray) -> Iterator[tuple[int, bytes]]:
@@ -22,12 +35,12 @@ def left_over(lines: Lines, taken: np.ndarray) -> Iterator[tuple[int, bytes]]:
 
 
 def with_the_rest(
-    columns: dict[str, pa.Array], lines: Lines, taken: np.ndarray, singly: Singly, types: Types
+    columns: dict[str, pa.Array], lines: Lines, taken: np.ndarray, parse_one: ParseOne, types: Types
 ) -> Parsed:
     """All the lines in order, given the columns of those that were taken."""
     if taken.all():
         return Parsed(columns, lines.positions, [])
-    rest = parse_each(left_over(lines, taken), singly, types)
+    rest = parse_each(left_over(lines, taken), parse_one, types)
     positions = np.concatenate((lines.positions[taken], rest.positions))
     if len(rest.positions):
         order = np.argsort(positions, kind="stable")
@@ -36,12 +49,12 @@ def with_the_rest(
     return Parsed(columns, positions, rest.rejects)
 
 
-def parse_each(raw_records: Iterable[tuple[int, bytes]], singly: Singly, types: Types) -> Parsed:
-    """`singly` gives a record's values, gives None for a blank, or raises Unreadable."""
+def parse_each(raw_records: Iterable[tuple[int, bytes]], parse_one: ParseOne, types: Types) -> Parsed:
+    """`parse_one` gives a record's values, gives None for a blank, or raises Unreadable."""
     records, positions, rejects = [], [], []
     for position, raw in raw_records:
         try:
-            if (record := singly(raw)) is not None:
+            if (record := parse_one(raw)) is not None:
                 records.append(record)
                 positions.append(position)
         except Unreadable as reason:

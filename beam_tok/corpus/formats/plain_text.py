@@ -1,15 +1,20 @@
 """Plain text: a record is a line, a paragraph or the whole file."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from beam_tok.corpus.batch import RAW_KEPT, Parsed, not_utf8, too_large
-from beam_tok.corpus.formats.lines import LINE_END, Lines, LongLine
-from beam_tok.corpus.formats.parsing import parse_each, with_the_rest
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, not_text, too_large
+from beam_tok.corpus.columns import Survey, Types
+from beam_tok.corpus.formats.lines import LINE_END, Lines, LongLine, lines_of
+from beam_tok.corpus.formats.parsing import ParseOne, parse_blocks, parse_each, with_the_rest
+from beam_tok.corpus.shards import Slice
 from beam_tok.jit.intrinsics import i64
 from beam_tok.jit.kernels import kernel
+from beam_tok.options import ReadOptions
 from beam_tok.text.texts import Spans
 from beam_tok.text.utf8 import char_length, code_point, is_valid
 
@@ -18,14 +23,28 @@ _LINE_FEED, _RETURN = b"\n\r"
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # none comes after U+3000
 
 
-def parse_text_lines(lines: Lines) -> Parsed:
+def read(file: BinaryIO, piece: Slice, options: ReadOptions, _kept: Types) -> Iterator[Parsed]:
+    blocks, parse_one = lines_of(file, piece, options, returns_end_lines=True), partial(_parse_one, options.encoding)
+    if options.record == "line":
+        return parse_blocks(blocks, partial(_parse_lines, parse_one), options)
+    limit = int(options.max_record_size)
+    return _parse_passages(blocks, parse_one, at_blank_lines=options.record == "paragraph", limit=limit)
+
+
+def survey(_file: BinaryIO, _piece: Slice, _options: ReadOptions) -> Iterator[Survey]:
+    return iter(())  # Plain text has no columns.
+
+
+def _parse_lines(parse_one: ParseOne, lines: Lines) -> Parsed:
     ends, taken = np.empty(lines.number, np.uint32), np.empty(lines.number, np.bool_)
     _trim_lines(lines.data, lines.edges, ends, taken)
     texts = Spans(lines.data, lines.edges[:-1][taken].view(np.uint32), ends[taken]).gather()
-    return with_the_rest({"text": texts.to_arrow(pa.string())}, lines, taken, _singly, _TYPES)
+    return with_the_rest({"text": texts.to_arrow()}, lines, taken, parse_one, _TYPES)
 
 
-def parse_passages(blocks: Iterable[Lines | LongLine], *, at_blank_lines: bool, limit: int) -> Iterator[Parsed]:
+def _parse_passages(
+    blocks: Iterable[Lines | LongLine], parse_one: ParseOne, *, at_blank_lines: bool, limit: int
+) -> Iterator[Parsed]:
     """Join lines into paragraphs, or all into one record."""
     passage, position, oversize = bytearray(), 0, False
 
@@ -39,7 +58,7 @@ def parse_passages(blocks: Iterable[Lines | LongLine], *, at_blank_lines: bool, 
         oversize = False
 
     def parse() -> Parsed:
-        parsed = parse_each(done, _singly, _TYPES)
+        parsed = parse_each(done, parse_one, _TYPES)
         return parsed._replace(rejects=sorted(parsed.rejects + rejects))
 
     done: list[tuple[int, bytes]] = []
@@ -91,9 +110,9 @@ def _trim_lines(data: np.ndarray, edges: np.ndarray, ends: np.ndarray, taken: np
             taken[line] = at < end
 
 
-def _singly(raw: bytes) -> dict[str, str] | None:
+def _parse_one(encoding: str, raw: bytes) -> dict[str, str] | None:
     try:
         text = raw.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise not_utf8() from None
+        raise not_text(encoding) from None
     return {"text": text.rstrip("\r\n").replace("\r\n", "\n")} if text.strip() else None

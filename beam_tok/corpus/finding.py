@@ -1,0 +1,108 @@
+"""Finds the files that an input names. An input is a file, a folder or a glob, and means the same on every store."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
+
+from beam_tok import storage
+from beam_tok.errors import BeamTokError
+
+WILDCARD = re.compile(r"[*?\[]")
+# Files to skip in a folder or a glob: notes about a corpus, and files that are still being written.
+_NOTES = re.compile(
+    r"(readme|licen[cs]e|notice|copying)(\.txt)?|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
+    r"|dataset_infos?\.json|.*(\.(md|md5|sha\d+|crc|tmp|temp|part|partial|crdownload)|~)",
+    re.IGNORECASE,
+)
+# Files to skip in a folder that holds our own output. For example, beside _dataset.json, skip part-*.parquet.
+_TOKENIZER_FILES = (
+    r"(tokenizer(_config)?|training|model|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
+    r"|chat_template\.jinja"
+)
+_OUTPUTS = {
+    ("tokenizer.json",): _TOKENIZER_FILES,
+    ("model.json", "training.json"): _TOKENIZER_FILES,
+    ("_dataset.json",): r"part-.*\.parquet",
+    ("_counts.json",): r"counts-.*\.parquet",
+    ("report.html",): r"report\.html",
+}
+
+
+class Found(NamedTuple):
+    files: list[storage.File]
+    skipped: list[str]  # The paths of notes and unfinished files.
+
+
+def absolute(name: storage.PathLike) -> str:
+    """An input's path as any process would read it. Links are not resolved, because a file is known by this path."""
+    name = os.fspath(name).removeprefix("file://")
+    if not name:
+        raise BeamTokError("an input path is empty")
+    if storage.is_remote(name):
+        return name.rstrip("/")
+    # "link/.." is the parent of the link's target, so the path up to the last ".." must be resolved.
+    head, dots, tail = (os.path.join(os.getcwd(), os.path.expanduser(name)) + "/").rpartition("/../")
+    return os.path.normpath(f"{os.path.realpath(head + dots)}/{tail}".replace("//", "/") if dots else tail)
+
+
+def find_files(name: str) -> Found:
+    # The name is taken literally first, because real names hold brackets too.
+    if file := storage.describe(name):
+        return Found([file], [])
+
+    @cache
+    def outputs_in(folder: str) -> list[str]:
+        return [names for group, names in _OUTPUTS.items() if all(storage.describe(f"{folder}/{n}") for n in group)]
+
+    found = Found([], [])
+    for file in sorted(match_files(name)):
+        folder, own_name = os.path.split(file.path)
+        if _NOTES.fullmatch(own_name) and own_name != storage.name_of(name):
+            found.skipped.append(file.path)
+        elif not any(re.fullmatch(names, own_name) for names in outputs_in(folder)):
+            found.files.append(file)
+    return found
+
+
+def match_files(glob: str) -> Iterator[storage.File]:
+    """The files that a glob matches, and all files below the folders that it matches.
+
+    `*`, `?` and `[ab]` match within one name, and `**` matches any number of folders, including none.
+    A name that starts with `.` or `_` is matched only by a part of the glob that spells it in full.
+    """
+    parts = glob.split("/")
+    literal = 0
+    while literal < len(parts) and (
+        not WILDCARD.search(parts[literal]) or storage.is_folder("/".join(parts[: literal + 1]))
+    ):
+        literal += 1
+    root, pattern = "/".join(parts[:literal]), parts[literal:]
+    reached = _matcher(pattern)
+    for file in storage.walk(root or "/", lambda folder: bool(reached(folder))):
+        if len(pattern) in reached(file.path[len(root) + 1 :].replace(os.sep, "/")):
+            yield file
+
+
+def _matcher(pattern: list[str]) -> Callable[[str], frozenset[int]]:
+    """A function that gives, for a relative path, each number of the pattern's parts that the path can have used."""
+
+    def past_double_stars(used: int) -> list[int]:
+        return [used, *past_double_stars(used + 1)] if pattern[used : used + 1] == ["**"] else [used]
+
+    @cache
+    def reached(path: str) -> frozenset[int]:
+        if not path:
+            return frozenset(past_double_stars(0))
+        parent, _, name = path.rpartition("/")
+        is_hidden, after = name.startswith((".", "_")), []
+        for used in reached(parent):
+            if used == len(pattern) or pattern[used] == "**":
+                after += [] if is_hidden else past_double_stars(used)
+            elif name == pattern[used] or (not is_hidden and fnmatchcase(name, pattern[used])):
+                after += past_double_stars(used + 1)
+        return frozenset(after)
+
+    return reached
