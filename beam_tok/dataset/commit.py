@@ -1,31 +1,30 @@
-"""Publishes a shard's staged files, with no lock, so that any step may be cut short or done twice.
+"""Judges a shard once all of it is staged, and publishes it if it is sound."""
 
-The old parts go, then the marker is written, then the new parts are moved in. So every published
-file is listed by a marker, and a marker with a file missing tells the next run to do that shard again.
-"""
-
-import functools
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import xxhash
 
 from beam_tok import storage
-from beam_tok.corpus.batch import Receipt
-from beam_tok.corpus.digests import combine_digests, head_digest
-from beam_tok.corpus.shards import key_for
+from beam_tok.corpus.digests import combine_digests
+from beam_tok.corpus.receipts import find_problem, sum_receipts
 from beam_tok.dataset import ledger
-from beam_tok.dataset.ledger import Marker
-from beam_tok.dataset.parts import Staged
+from beam_tok.dataset.ledger import Marker, PartName, key_for
+from beam_tok.dataset.parts import StagedFile
+from beam_tok.dataset.publishing import publish
+from beam_tok.dataset.run import Run
+from beam_tok.dataset.stager import Staged
+from beam_tok.options import ReadOptions
 
 UNKNOWN_KEPT = 20
+_MOST_WAITING_SHARDS = 1000
 
-
-# The slices that this process has staged, by staging folder and shard.
-_staged: dict[tuple[str, str], dict[int, Staged]] = {}
-_staged_lock = threading.Lock()
+# The slices that this process has staged, by staging folder and source.
+_waiting: dict[tuple[str, str], dict[int, Staged]] = {}
+_waiting_lock = threading.Lock()
 
 
 class Outcome(NamedTuple):
@@ -33,97 +32,126 @@ class Outcome(NamedTuple):
     problem: str | None = None
 
 
-def commit_if_complete(dataset: str, staging: str, part: Staged) -> Outcome | None:
-    """Commit a shard as soon as one process has staged all of it, so that a run cut short keeps that work."""
-    if not (part.origin and part.first == 0 and part.receipt):
+def commit_if_complete(run: Run, part: Staged, max_reject_rate: float | None) -> Outcome | None:
+    """Commit a shard as soon as one process has staged all of it, so that a run that is cut short keeps that work."""
+    if not (part.shard and part.first and part.last and part.first.batch == 0 and part.last.ends_slice):
         return None
-    with _staged_lock:
-        slices = _staged.setdefault((staging, part.origin.shard.key), {})
-        slices[part.origin.number] = part
-        if len(slices) < part.origin.of:
+    with _waiting_lock:
+        slices = _waiting.setdefault((run.staging, part.shard.source), {})
+        slices[part.first.slice] = part
+        if len(slices) < part.first.slices:
+            # On a cluster, other workers may have the other slices. The shard is then committed after the shuffle.
+            if len(_waiting) > _MOST_WAITING_SHARDS:
+                del _waiting[next(iter(_waiting))]
             return None
-        del _staged[staging, part.origin.shard.key]
-    return commit_shard(dataset, slices.values())
+        del _waiting[run.staging, part.shard.source]
+    return commit_file(run, slices.values(), max_reject_rate)
 
 
-def commit_shard(dataset: str, parts: Iterable[Staged]) -> Outcome:
-    """Publish all the slices of one input file, unless it was unreadable or changed as it was read."""
-    parts = sorted(parts, key=lambda part: (part.origin and part.origin.number, part.first))
-    origin, settings = parts[0].origin, parts[0].settings
-    assert origin is not None
-    shard = origin.shard
-    receipt = functools.reduce(Receipt.then, (part.receipt for part in parts if part.receipt))
-    digest = combine_digests(receipt.digests)
-    layout = [(part.origin and part.origin.number, part.first, part.last) for part in parts]
-    version = f"{shard.source}{digest}{layout}{shard.format}{settings['encoding']}{receipt.rejects}"
-    marker, moves = _describe(shard.key, shard.source, version, parts)
+def commit_file(run: Run, parts: Iterable[Staged], max_reject_rate: float | None, *, edited: bool = False) -> Outcome:
+    """Publish the rows of one input file, unless it was unreadable or changed while it was read.
 
-    problem = receipt.problem(shard.source, settings["max_reject_rate"])
-    if not shard.is_unchanged():
-        earlier = ledger.read_marker(dataset, shard.key)
-        if earlier and earlier.files == marker.files:  # an earlier try saw it unchanged
-            _publish(dataset, earlier, moves)
-            return Outcome(shard.key)
-        if not problem or storage.describe(shard.path):
-            problem = f"{shard.source}: it changed while it was being read; run again once it is complete"
-    if problem:
-        storage.remove(moves)
-        return Outcome(shard.key, problem)
-    marker = marker._replace(
+    `edited` says that the rows have passed through a step of the user's.
+    """
+    parts = _in_order(parts)
+    shard, reading, place = parts[0].shard, parts[0].reading, parts[0].first
+    assert shard is not None and reading is not None and place is not None
+    target, receipt = run.plan.targets[shard.source], sum_receipts(part.receipt for part in parts)
+    marker = _marker_for(run, target.key, shard.source, parts)._replace(
+        replaces=target.replaces,
         path=shard.source,
+        real_path=storage.printable(shard.real_path),
         size=shard.size,
         changed=shard.stamp,
-        head=head_digest(shard),
-        digest=digest,
-        slices=origin.of,
+        length=receipt.length,
+        head=receipt.head,
+        opening=receipt.opening,
+        digest=combine_digests(receipt.digests),
+        slices=place.slices,
         format=shard.format,
-        encoding=settings["encoding"],
-        max_record_size=settings["max_record_size"],
+        encoding=reading.encoding,
+        max_record_size=int(reading.max_record_size),
+        edited=edited,
     )
-    _publish(dataset, marker, moves)
-    return Outcome(shard.key)
+    problem = _first_problem(shard.source, parts, max_reject_rate)
+    if not shard.is_unchanged():
+        earlier = ledger.read_marker(run.dataset, marker.key, run.generation)
+        if earlier and (earlier.files, earlier.digest) == (marker.files, marker.digest) and not problem:
+            marker = earlier._replace(staged=marker.staged)  # An earlier try at this step saw the file unchanged.
+        else:
+            problem = f"{shard.source}: it changed while it was being read; run again once it is complete"
+    return _conclude(run, marker, parts, problem)
 
 
-def commit_rows(dataset: str, name: str, parts: Iterable[Staged], max_reject_rate: float) -> Outcome:
-    """Publish a user's own rows as the shard `name`, in place of any earlier shard of that name."""
-    parts = sorted(parts, key=lambda part: sorted(part.files.values()))
-    marker, moves = _describe(key_for(name), name, str([part.files for part in parts]), parts)
-    receipt = Receipt(marker.counts["records"], marker.counts["rejects"], max(part.a_reason for part in parts))
-    if problem := receipt.problem(name, max_reject_rate):
-        return Outcome(marker.key, problem)
-    _publish(dataset, marker, moves)
-    return Outcome(marker.key)
+def commit_rows(run: Run, name: str, parts: Iterable[Staged], max_reject_rate: float | None) -> Outcome:
+    """Publish rows as the shard `name`, in the place of any earlier shard of that name."""
+    parts = _in_order(parts)
+    marker = _marker_for(run, key_for(name), name, parts)
+    return _conclude(run, marker, parts, _first_problem(name, parts, max_reject_rate))
 
 
-def commit_pane(dataset: str, name: str, prefix: str, version: str, parts: list[Staged]) -> Marker:
-    """Publish one firing of a stream's window. Only a firing of the same name and version is replaced."""
-    marker, moves = _describe(prefix + key_for(name + version), name, version, parts)
-    _publish(dataset, marker, moves)
+def commit_pane(run: Run, key: str, name: str, parts: list[Staged]) -> Marker:
+    """Publish one firing of a stream's window. A stream cannot be run again, so its rejects never fail it."""
+    marker = _marker_for(run, key, name, parts)
+    _conclude(run, marker, parts, None)
     return marker
 
 
-def _describe(key: str, source: str, version: str, parts: list[Staged]) -> tuple[Marker, dict[str, str]]:
-    """The marker, and each staged file's published name. Equal contents get equal names in any run."""
-    stem = f"part-{key}-{xxhash.xxh3_64_hexdigest(version.encode())[:12]}"
-    moves, sizes = {}, {}
-    counts, unknown = Counter[str](), Counter[str]()
-    for number, part in enumerate(parts):
+def with_files(marker: Marker, dataset: str, files: list[tuple[str, StagedFile]]) -> Marker:
+    """The marker, listing these staged files. Each is given with its kind. Equal bytes get equal names in any run."""
+    version = xxhash.xxh3_64_hexdigest("".join(file.checksum for _, file in files).encode())[:12]
+    totals, numbered, named = Counter(kind for kind, _ in files), Counter[str](), {}
+    for kind, file in files:
+        named[str(PartName(marker.key, version, numbered[kind], totals[kind], marker.generation, kind))] = file
+        numbered[kind] += 1
+    return marker._replace(
+        files={name: file.size for name, file in named.items()},
+        checksums={name: file.checksum for name, file in named.items()},
+        staged={name: file.path[len(dataset) + 1 :] for name, file in named.items()},
+    )
+
+
+def _in_order(parts: Iterable[Staged]) -> list[Staged]:
+    """In the order of their files. Parts that were gathered from a user's elements have no place, and come last."""
+
+    def order(part: Staged) -> tuple[object, ...]:
+        checksums = sorted(file.checksum for file in part.files.values())
+        return part.first is None, part.shard.source if part.shard else "", part.first or (), checksums
+
+    return sorted(parts, key=order)
+
+
+def _first_problem(name: str, parts: list[Staged], max_reject_rate: float | None) -> str | None:
+    """Each file is judged on its own, and a user's own elements are judged together under `name`."""
+    by_source = defaultdict(list)
+    for part in parts:
+        by_source[part.shard.source if part.shard else name].append(part)
+    for source, own in by_source.items():
+        reading = own[0].reading if own[0].shard and own[0].reading else ReadOptions()
+        if max_reject_rate is not None:
+            reading = replace(reading, max_reject_rate=max_reject_rate)
+        if problem := find_problem(source, sum_receipts(part.receipt for part in own), reading):
+            return problem
+    return None
+
+
+def _marker_for(run: Run, key: str, source: str, parts: list[Staged]) -> Marker:
+    counts, unknown = Counter(dict.fromkeys(ledger.COUNTS, 0)), Counter[str]()
+    for part in parts:
         counts.update(part.counts)
         unknown.update(part.unknown)
-        for kind, file in part.files.items():
-            name = f"{ledger.REJECTED + '/' if kind == 'jsonl' else ''}{stem}-{number:05}.{kind}"
-            moves[file.path], sizes[name] = name, file.size
-    return Marker(key, source, sizes, dict(counts), dict(unknown.most_common(UNKNOWN_KEPT))), moves
+    tokenizer = next((part.settings.tokenizer for part in parts if part.settings), "")
+    commonest = dict(unknown.most_common(UNKNOWN_KEPT))
+    marker = Marker(key, source, {}, dict(counts), commonest, tokenizer=tokenizer, generation=run.generation)
+    return with_files(marker, run.dataset, [file for part in parts for file in part.files.items()])
 
 
-def _publish(dataset: str, marker: Marker, moves: dict[str, str]) -> None:
-    old = ledger.read_marker(dataset, marker.key)
-    if old != marker:
-        storage.remove(f"{dataset}/{name}" for name in (old.files if old else ()) if name not in marker.files)
-        ledger.write_marker(dataset, marker)
-    for staged, name in moves.items():
-        if storage.describe(staged):  # if not, an earlier try moved it
-            storage.move(staged, f"{dataset}/{name}")
-    # Another run may have published another version meanwhile. The last marker wins.
-    latest = ledger.read_marker(dataset, marker.key)
-    storage.remove(f"{dataset}/{name}" for name in marker.files if not latest or name not in latest.files)
+def _conclude(run: Run, marker: Marker, parts: list[Staged], problem: str | None) -> Outcome:
+    if problem:
+        storage.remove(file.path for part in parts for file in part.files.values())
+        return Outcome(marker.key, problem)
+    # Only published rows give a dataset its settings, so that a first try that failed can be corrected.
+    for settings in dict.fromkeys(part.settings for part in parts if part.settings):
+        run.claim(settings)
+    publish(run.dataset, marker)
+    return Outcome(marker.key)

@@ -1,20 +1,25 @@
-"""A folder of stored word counts: Parquet files of `word` and `count`, and `_counts.json`, written last."""
+"""A folder of stored word counts: Parquet files of `word` and `count`, and `_counts.json`, which lists them."""
 
-import uuid
+import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from beam_tok import storage
-from beam_tok.dataset.ledger import read_json, write_json
+from beam_tok.corpus.finding import WILDCARD, match_files
+from beam_tok.dataset.staging import new_staged_file
 from beam_tok.errors import BeamTokError, require_format
 
 FORMAT_VERSION = 1
 INDEX_FILE = "_counts.json"
+MAX_COUNT = 2**63 // (10_000 * 1000)  # A count must still fit in 64 bits once it has the largest weight.
 _SCHEMA = pa.schema({"word": pa.string(), "count": pa.int64()})
-_PREFIX = "counts-"
+_PART_NAME = re.compile(r"counts-[0-9a-f]{32}\.parquet")
+_MARK = {b"beam_tok.counts": b"1"}
 
 
 def holds_counts(folder: str) -> bool:
@@ -22,20 +27,23 @@ def holds_counts(folder: str) -> bool:
 
 
 def counts_named(name: str) -> list[str]:
-    """The folders of counts that an input names outright or by a glob. A folder's subfolders are not searched."""
+    """The folders of counts that an input names, outright or by a glob. A folder's subfolders are not searched."""
     if holds_counts(name):
         return [storage.canonical(name)]
-    matches = storage.match(f"{name}/{INDEX_FILE}") if any(wildcard in name for wildcard in "*?[") else []
-    return sorted(storage.canonical(path.removesuffix(INDEX_FILE)) for path, _ in matches)
+    indexes = match_files(f"{name}/{INDEX_FILE}") if WILDCARD.search(name) else ()
+    return sorted(storage.canonical(file.path.removesuffix(INDEX_FILE)) for file in indexes)
 
 
 def read_index(folder: str) -> dict[str, Any]:
     path = f"{folder}/{INDEX_FILE}"
-    if (index := read_json(path)) is None:
+    if (index := storage.read_json(path)) is None:
         raise BeamTokError(f"no counts at {folder}: expected a folder that holds {INDEX_FILE}")
-    if not isinstance(index, dict) or not {"format_version", "splitting", "corpus", "files"} <= index.keys():
+    kinds = {"format_version": int, "splitting": dict, "corpus": dict, "files": list}
+    if not isinstance(index, dict) or not all(isinstance(index.get(name), kind) for name, kind in kinds.items()):
         raise BeamTokError(f"{path} is damaged: it lacks some fields")
     require_format(path, index["format_version"], FORMAT_VERSION)
+    if not all(isinstance(total, int) and total >= 0 for total in index["corpus"].values()):
+        raise BeamTokError(f"{path} is damaged: a total is negative, or is not a whole number")
     return index
 
 
@@ -43,39 +51,66 @@ def read_part(path: str) -> Iterator[pa.RecordBatch]:
     try:
         with storage.open_to_read(path) as file:
             for rows in pq.ParquetFile(file, page_checksum_verification=True).iter_batches(1 << 17, use_threads=False):
-                rows = rows.select(_SCHEMA.names).cast(_SCHEMA)
-                rows.validate(full=True)
-                if rows["word"].null_count or rows["count"].null_count:
-                    raise ValueError("it holds nulls")
-                yield rows
+                yield checked(rows)
     except (pa.ArrowException, OSError, LookupError, ValueError) as error:
         raise BeamTokError(f"{path} cannot be read, or is damaged: {error}") from None
 
 
+def checked(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Rows of `word` and `count`, without the empty words and the counts of zero."""
+    rows = rows.select(_SCHEMA.names).cast(_SCHEMA)
+    rows.validate(full=True)
+    if rows["word"].null_count or rows["count"].null_count:
+        raise BeamTokError("a word or a count is null")
+    for extreme in pc.min_max(rows["count"]).as_py().values():
+        if not 0 <= (extreme or 0) <= MAX_COUNT:
+            raise BeamTokError(f"a count is {extreme:,}, and counts must be from 0 to {MAX_COUNT:,}")
+    return rows.filter(pc.and_(pc.greater(rows["count"], 0), pc.not_equal(rows["word"], "")))
+
+
 def check_target(folder: str, *, overwrite: bool) -> None:
+    if storage.describe(folder):
+        raise BeamTokError(f"{folder} is a file: counts need a folder")
     if holds_counts(folder) and not overwrite:
-        raise BeamTokError(f"{folder} already holds counts: choose another folder, or pass --overwrite")
-    stranger = next(storage.walk(folder, lambda name: not name.startswith(("_", ".", _PREFIX))), None)
-    if stranger or storage.describe(folder):
-        raise BeamTokError(f"{folder} holds other files: choose an empty folder")
+        raise BeamTokError(f"{folder} already holds counts: choose another folder, or pass `overwrite`")
+    ours = _own_parts(folder)
+    for file in storage.walk(folder, lambda subfolder: not storage.name_of(subfolder).startswith(("_", "."))):
+        if file.path not in ours and not storage.name_of(file.path).startswith(("_", ".")):
+            raise BeamTokError(f"{folder} holds other files, such as {file.path}: choose an empty folder")
 
 
 def stage_part(staging: str, words: pa.Array, counts: Any) -> str:
-    path = f"{staging}/{uuid.uuid4().hex}"
-    with storage.open_to_write(path) as file:
-        table = pa.table([words, counts], _SCHEMA)
+    with contextlib.closing(new_staged_file(staging, "counts")) as file:
+        table = pa.table([words, counts], _SCHEMA.with_metadata(_MARK))
         settings = {"use_dictionary": ["count"], "write_statistics": False, "write_page_checksum": True}
-        pq.write_table(table, file, compression="zstd", **settings)
-    return path
+        pq.write_table(table, pa.PythonFile(file, "w"), compression="zstd", **settings)
+    return file.path
 
 
 def publish(folder: str, staged: list[str], about: dict[str, Any]) -> None:
-    """Safe to repeat. Until the index is written, the folder is refused as counts rather than read in part."""
-    names = {path: f"{_PREFIX}{storage.name_of(path)}.parquet" for path in sorted(staged)}
-    old = storage.walk(folder, lambda name: name.startswith(_PREFIX))
-    wanted = set(names.values())
-    storage.remove([f"{folder}/{INDEX_FILE}", *(file.path for file in old if storage.name_of(file.path) not in wanted)])
+    """This is safe to repeat. Earlier counts stay whole until the new index has replaced theirs."""
+    names = {path: f"counts-{storage.name_of(path).removesuffix('-counts')}.parquet" for path in sorted(staged)}
+    earlier = _own_parts(folder) - {f"{folder}/{name}" for name in names.values()}
     for path, name in names.items():
-        if storage.describe(path):
+        if not storage.describe(f"{folder}/{name}"):
             storage.move(path, f"{folder}/{name}")
-    write_json(f"{folder}/{INDEX_FILE}", {"format_version": FORMAT_VERSION, **about, "files": list(names.values())})
+    storage.flush_folder(folder)
+    index = {"format_version": FORMAT_VERSION, **about, "files": list(names.values())}
+    storage.write_json(f"{folder}/{INDEX_FILE}", index)
+    storage.flush_folder(folder)
+    storage.remove(earlier)
+
+
+def _own_parts(folder: str) -> set[str]:
+    """The files that are surely ours: the index lists them, or a killed run left them with our mark in their footer."""
+    listed = []
+    with contextlib.suppress(BeamTokError):
+        listed = read_index(folder)["files"]
+    named = (file.path for file in storage.files_in(folder) if _PART_NAME.fullmatch(storage.name_of(file.path)))
+    return {path for path in named if storage.name_of(path) in listed or _has_mark(path)}
+
+
+def _has_mark(path: str) -> bool:
+    with contextlib.suppress(pa.ArrowException, OSError), storage.open_to_read(path) as file:
+        return pq.read_schema(file).metadata == _MARK
+    return False

@@ -1,155 +1,170 @@
-"""A dataset's ledger: the settings it was made with, and a marker for each shard in it.
-
-A shard is done when its marker exists and so does every file that the marker lists.
-"""
+"""A dataset's ledger: a marker for each shard, which lists the shard's parts and describes the file they came from."""
 
 import json
 import re
 from typing import Any, NamedTuple
 
+import xxhash
+
 from beam_tok import storage
-from beam_tok.errors import BeamTokError, require_format
+from beam_tok.errors import BeamTokError
 
-FORMAT_VERSION = 1
-SETTINGS_FILE, MANIFEST_FILE, SUCCESS_FILE = "_dataset.json", "_manifest.json", "_SUCCESS"
+MANIFEST_FILE, SUCCESS_FILE = "_manifest.json", "_SUCCESS"
 MARKERS, REJECTED = "_shards", "_rejected"
-COUNTS = ("records", "tokens", "characters", "unk", "fallback", "rejects")
+COUNTS = ("records", "tokens", "characters", "unk", "fallback", "rejects", "with_specials")
 
-Settings = dict[str, Any]
-_PART = re.compile(rf"({REJECTED}/)?part-(\d{{8}}T\d{{6}}Z-)?[0-9a-f]{{16}}-[0-9a-f]{{12}}-\d+\.(parquet|jsonl)")
-_SETTING_NAMES = {
-    "tokenizer": "tokenizer",
-    "eos": "--eos setting",
-    "columns": "set of kept columns",
-    "text_field": "--text-field",
-    "id_field": "--id-field",
-    "record": "--record",
-}
+_KEY = r"(?P<key>(?:\d{8}T\d{6}Z-)?[0-9a-f]{16})"  # A stream's keys start with the time of their window.
+_GENERATION = r"(?:-g(?P<generation>\d+))?"
+_MARKER_NAME = re.compile(rf"{_KEY}{_GENERATION}\.json")
+_PART_NAME = re.compile(
+    rf"(?:{REJECTED}/)?part-{_KEY}-(?P<version>[0-9a-f]{{12}})-(?P<number>\d+)(?:-of-(?P<of>\d+))?{_GENERATION}"
+    r"\.(?P<kind>parquet|jsonl)"
+)
+_STAGED_NAME = re.compile(r"_tmp/[0-9a-f]{32}/[0-9a-f]{32}-\w+")
+
+
+class PartName(NamedTuple):
+    key: str
+    version: str  # A hash of all the shard's parts, so that equal names mean equal bytes.
+    number: int
+    of: int  # How many parts of this kind the shard has. It is 0 in the names that format version 1 gave.
+    generation: int
+    kind: str  # "parquet" for rows, and "jsonl" for rejects.
+
+    @staticmethod
+    def parse(name: str) -> "PartName | None":
+        if not (match := _PART_NAME.fullmatch(name)):
+            return None
+        numbers = {field: int(match[field] or 0) for field in ("number", "of", "generation")}
+        return PartName(key=match["key"], version=match["version"], kind=match["kind"], **numbers)
+
+    def __str__(self) -> str:
+        folder = f"{REJECTED}/" if self.kind == "jsonl" else ""
+        numbers = f"{self.number:05}" + (f"-of-{self.of:05}" if self.of else "")
+        return f"{folder}part-{self.key}-{self.version}-{numbers}{_suffix(self.generation)}.{self.kind}"
 
 
 class Marker(NamedTuple):
+    """schemas/marker.schema.json describes each field."""
+
     key: str
-    source: str  # as its rows have it
-    files: dict[str, int]  # sizes, by path within the dataset
+    source: str  # The name that the shard's rows have in their `source` column.
+    files: dict[str, int]  # Each part's size, by its path within the dataset.
     counts: dict[str, int]
-    unknown: dict[str, int]  # the commonest characters outside the alphabet
-    # The rest describe the input file, where there is one.
-    path: str = ""  # where it was last seen
+    unknown: dict[str, int]
+    checksums: dict[str, str] = {}  # noqa: RUF012
+    tokenizer: str = ""
+    generation: int = 0
+    # These say what is left to do if a run is killed just after it has written the marker.
+    staged: dict[str, str] = {}  # noqa: RUF012
+    replaces: tuple[str, ...] = ()
+    removed: bool = False
+    # The rest describe the input file, if the shard has one.
+    path: str = ""
+    real_path: str = ""
     size: int = 0
-    changed: float | None = None  # None where a later change might not show in the file's timestamp
+    changed: float | None = None
+    length: int | None = None
     head: str = ""
+    opening: str = ""
     digest: str = ""
     slices: int = 0
     format: str = ""
     encoding: str = ""
     max_record_size: int = 0
+    edited: bool = False
 
-    def is_whole(self, listing: dict[str, int]) -> bool:
-        return all(listing.get(name) == size for name, size in self.files.items())
+    def is_whole(self, parts: dict[str, int]) -> bool:
+        return all(parts.get(name) == size for name, size in self.files.items())
+
+    @property
+    def is_from_version_1(self) -> bool:
+        """Such a shard's parts have an encoding that Spark and DuckDB 1.4 cannot read."""
+        return bool(self.counts["records"]) and not self.checksums
 
 
 class Contents(NamedTuple):
-    parts: dict[str, int]  # as `list_parts` gives them
+    parts: dict[str, int]  # Each published part's size, by its path within the dataset.
     markers: list[Marker]
+    damaged: dict[str, str]  # For each marker that cannot be read, its path and the cause.
 
 
-def read_json(path: str) -> Any:
-    data = storage.read(path)
+def key_for(name: str) -> str:
+    return xxhash.xxh3_64_hexdigest(storage.printable(name).encode())
+
+
+def marker_path(dataset: str, key: str, generation: int) -> str:
+    return f"{dataset}/{MARKERS}/{key}{_suffix(generation)}.json"
+
+
+def identify_marker(path: str) -> tuple[str, int] | None:
+    """The key and the generation in a marker's name."""
+    match = _MARKER_NAME.fullmatch(storage.name_of(path))
+    return (match["key"], int(match["generation"] or 0)) if match else None
+
+
+def read_marker(dataset: str, key: str, generation: int) -> Marker | None:
+    path = marker_path(dataset, key, generation)
+    if (data := storage.read(path)) is None:
+        return None
     try:
-        return None if data is None else json.loads(data)
-    except ValueError as error:
-        raise BeamTokError(f"{path} is damaged: {error}") from None
-
-
-def write_json(path: str, content: Any, *, replace: bool = True) -> None:
-    storage.write(path, json.dumps(content, ensure_ascii=False).encode() + b"\n", replace=replace)
-
-
-def read_settings(dataset: str) -> Settings | None:
-    path = f"{dataset}/{SETTINGS_FILE}"
-    if (settings := read_json(path)) is not None:
-        if not isinstance(settings, dict) or not {"format_version", *_SETTING_NAMES} <= settings.keys():
-            raise BeamTokError(f"{path} is damaged: it lacks some settings")
-        require_format(path, settings["format_version"], FORMAT_VERSION)
-    return settings
-
-
-def check_settings(dataset: str, wanted: Settings) -> bool:
-    """Refuse a folder that rows made this way cannot join. Return whether it is a dataset already."""
-    if (stored := read_settings(dataset)) is None:
-        if storage.describe(dataset):
-            raise BeamTokError(f"{dataset} is a file: a dataset needs a folder")
-        stranger = next(storage.walk(dataset, lambda name: not name.startswith(("_", "."))), None)
-        if stranger is None:
-            return False
-        if (stored := read_settings(dataset)) is None:  # another run may have begun it meanwhile
-            raise BeamTokError(f"{dataset} is not a dataset, and holds {stranger.path}: choose an empty folder")
-    for name, label in _SETTING_NAMES.items():
-        # Until the input is read, kept columns are known by name alone.
-        found = sorted(stored[name]) if isinstance(wanted.get(name), list) else stored[name]
-        if name in wanted and wanted[name] != found:
-            raise BeamTokError(
-                f"{dataset} was made with another {label} ({json.dumps(found, ensure_ascii=False)}): "
-                "match it, choose another folder, or pass --overwrite"
-            )
-    return True
-
-
-def begin(dataset: str, settings: Settings) -> None:
-    """Make the folder a dataset with these settings, unless it is one already."""
-    if not check_settings(dataset, {}):
-        content = {name: settings.get(name) for name in (*_SETTING_NAMES, "schema")}
-        write_json(f"{dataset}/{SETTINGS_FILE}", {"format_version": FORMAT_VERSION} | content, replace=False)
-
-
-def claim(dataset: str, wanted: Settings) -> None:
-    """Start a run that writes rows made this way."""
-    begin(dataset, wanted)
-    check_settings(dataset, wanted)
-    mark_unfinished(dataset)
-
-
-def mark_unfinished(dataset: str) -> None:
-    storage.remove([f"{dataset}/{SUCCESS_FILE}"])
-
-
-def read_marker(dataset: str, key: str) -> Marker | None:
-    try:
-        marker = Marker(**read_json(f"{dataset}/{MARKERS}/{key}.json"))
-    except (BeamTokError, TypeError):
-        return None  # missing, or damaged: either way the shard is done again
-    # These names get deleted, so an edited marker must not be able to name anything else.
-    return marker if all(map(_PART.fullmatch, marker.files)) else None
-
-
-def read_markers(dataset: str) -> list[Marker]:
-    files = storage.walk(f"{dataset}/{MARKERS}", lambda name: not name.startswith("_"))
-    keys = sorted(storage.name_of(file.path).removesuffix(".json") for file in files)
-    return list(filter(None, storage.map_requests(lambda key: read_marker(dataset, key), keys, near=dataset)))
+        return _checked(json.loads(data), key, generation)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise BeamTokError(f"{path} is damaged ({error})") from None
 
 
 def write_marker(dataset: str, marker: Marker) -> None:
-    write_json(f"{dataset}/{MARKERS}/{marker.key}.json", marker._asdict())
+    storage.write_json(marker_path(dataset, marker.key, marker.generation), marker._asdict())
+
+
+def list_markers(dataset: str) -> list[storage.File]:
+    return sorted(file for file in storage.files_in(f"{dataset}/{MARKERS}") if identify_marker(file.path))
 
 
 def list_parts(dataset: str) -> dict[str, int]:
-    """The sizes of the published files, by path within the dataset."""
-    files = storage.walk(dataset, lambda name: name == REJECTED or name.startswith("part-"))
-    return {name: file.size for file in files if _PART.fullmatch(name := file.path[len(dataset) + 1 :])}
+    files = storage.walk(dataset, lambda folder: folder == REJECTED)
+    return {name: file.size for file in files if _PART_NAME.fullmatch(name := file.path[len(dataset) + 1 :])}
 
 
 def read_contents(dataset: str) -> Contents:
-    # Parts first: a marker is written before its parts, so a part that no marker then lists is obsolete.
-    return Contents(list_parts(dataset), read_markers(dataset))
+    """The parts and markers of every generation."""
+    # The parts are listed first. A marker is written before its parts, so each listed part's marker will be found.
+    contents = Contents(list_parts(dataset), [], {})
+
+    def read(file: storage.File) -> Marker | None:
+        try:
+            return read_marker(dataset, *identify_marker(file.path))  # type: ignore[misc]
+        except BeamTokError as error:
+            contents.damaged[file.path] = str(error)
+            return None
+
+    contents.markers.extend(filter(None, storage.map_requests(read, list_markers(dataset), near=dataset)))
+    return contents
 
 
-def remove_shard(dataset: str, marker: Marker) -> None:
-    storage.remove(f"{dataset}/{name}" for name in [*marker.files, f"{MARKERS}/{marker.key}.json"])
+def withdraw_success(dataset: str) -> None:
+    storage.remove([f"{dataset}/{SUCCESS_FILE}"])
 
 
-def clear(dataset: str) -> None:
-    """Remove a dataset's own files. Its settings go last, so that no row outlives them."""
-    markers = (file.path for file in storage.walk(f"{dataset}/{MARKERS}"))
-    mark_unfinished(dataset)
-    storage.remove([*(f"{dataset}/{name}" for name in list_parts(dataset)), *markers])
-    storage.remove(f"{dataset}/{name}" for name in (MANIFEST_FILE, SETTINGS_FILE))
+def _suffix(generation: int) -> str:
+    return f"-g{generation}" if generation else ""
+
+
+def _checked(content: dict[str, Any], key: str, generation: int) -> Marker:
+    marker = Marker(**content)
+    marker = marker._replace(counts={"with_specials": 0} | marker.counts, replaces=tuple(marker.replaces))
+    numbers = [*(marker.counts[name] for name in COUNTS), *marker.files.values(), *marker.unknown.values()]
+    numbers += [marker.size, marker.length or 0, marker.slices, marker.max_record_size]
+    if not all(type(number) is int and number >= 0 for number in numbers):
+        raise ValueError("a count is negative, or is not a whole number")
+    if not all(type(text) is str for text in (marker.source, marker.path, marker.real_path, marker.head)):
+        raise ValueError("a path is not text")
+    # The files that a marker names get moved and removed, so it must not be able to name any but its own.
+    is_own = (marker.key, marker.generation) == (key, generation)
+    is_own &= all((match := _PART_NAME.fullmatch(name)) and match["key"] == key for name in marker.files)
+    is_own &= all(name in marker.files and _STAGED_NAME.fullmatch(path) for name, path in marker.staged.items())
+    if not is_own or not all(re.fullmatch(_KEY, other) for other in marker.replaces):
+        raise ValueError("it names files that are not its own")
+    if marker.counts["records"] and not marker.files:
+        raise ValueError("it counts records, but lists no parts")
+    return marker

@@ -1,53 +1,46 @@
-"""Ends a run: sums the markers into `_manifest.json`, and writes `_SUCCESS` if all went well."""
+"""Sums a dataset's markers into `_manifest.json`."""
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from beam_tok import storage
 from beam_tok.dataset import ledger
-from beam_tok.dataset.commit import UNKNOWN_KEPT, Outcome
+from beam_tok.dataset.commit import UNKNOWN_KEPT
 from beam_tok.dataset.ledger import Marker
+from beam_tok.dataset.settings import FORMAT_VERSION
 from beam_tok.errors import BeamTokError
 
 Manifest = dict[str, Any]
 _WORST_KEPT = 10
 
 
-def finish_run(
-    dataset: str, contents: ledger.Contents, outcomes: Iterable[Outcome], max_unk_rate: float | None
+def make_manifest(
+    dataset: str,
+    tokenizer: str | None,
+    markers: list[Marker],
+    *,
+    written: set[str],
+    problems: list[str],
+    plan: dict[str, Any],
+    max_unk_rate: float | None,
 ) -> Manifest:
-    """Raises, once the manifest is written, if any shard failed."""
-    parts, markers = contents
-    storage.remove(f"{dataset}/{name}" for name in parts.keys() - {name for m in markers for name in m.files})
-    whole = sorted((marker for marker in markers if marker.is_whole(parts)), key=lambda marker: marker.source)
-
-    outcomes = list(outcomes)
-    written = {outcome.key for outcome in outcomes if not outcome.problem}
-    problems = sorted(outcome.problem for outcome in outcomes if outcome.problem)
-    if lost := written - {marker.key for marker in whole}:
-        problems.append(f"{len(lost):,} shards were replaced or removed by another run meanwhile; run again")
-    if not problems and not any(marker.counts["records"] for marker in markers):
-        problems.append("the corpus is empty: it has no records to encode")
-    latest = _latest_keys(dataset, whole)
-    manifest = {
-        "format_version": ledger.FORMAT_VERSION,
-        "tokenizer": (ledger.read_settings(dataset) or {}).get("tokenizer"),
-        "totals": _totals(whole),
-        "unknown_characters": _commonest_unknown(whole),
-        "drift": _drift([marker for marker in whole if marker.key in latest], max_unk_rate),
-        "identical_shards": _identical(whole),
-        "last_run": {"written": _totals([m for m in whole if m.key in written]), "problems": problems},
-        "shards": [{"source": m.source, **m.counts, "files": list(m.files), "latest": m.key in latest} for m in whole],
+    """`markers` are those of the whole shards, and `written` are the keys of the shards that this run wrote."""
+    markers = sorted(markers, key=lambda marker: marker.source)
+    latest = _latest_keys(dataset, markers)
+    return {
+        "format_version": FORMAT_VERSION,
+        "tokenizer": tokenizer,
+        "totals": _totals(markers),
+        "unknown_characters": _commonest_unknown(markers),
+        "drift": _drift([marker for marker in markers if marker.key in latest], max_unk_rate),
+        "identical_shards": _identical(markers),
+        "version_1_shards": sum(marker.is_from_version_1 for marker in markers),
+        "last_run": {"written": _totals([m for m in markers if m.key in written]), "problems": problems, "plan": plan},
+        "shards": [
+            {"source": m.source, **m.counts, "files": list(m.files), "latest": m.key in latest} for m in markers
+        ],
     }
-    ledger.write_json(f"{dataset}/{ledger.MANIFEST_FILE}", manifest)
-    if problems:
-        ledger.mark_unfinished(dataset)
-        more = f" (and {len(problems) - 1} more: see {ledger.MANIFEST_FILE})" if len(problems) > 1 else ""
-        raise BeamTokError(problems[0] + more)
-    storage.write(f"{dataset}/{ledger.SUCCESS_FILE}", b"\n")  # Beam cannot write an empty file to S3
-    return manifest
 
 
 def _latest_keys(dataset: str, markers: list[Marker]) -> set[str]:
@@ -58,7 +51,7 @@ def _latest_keys(dataset: str, markers: list[Marker]) -> set[str]:
     seen: set[str] = set()
     flagged: set[str] = set()
     with contextlib.suppress(BeamTokError, LookupError, TypeError):  # it is derived, so it can be done without
-        earlier = ledger.read_json(f"{dataset}/{ledger.MANIFEST_FILE}")
+        earlier = storage.read_json(f"{dataset}/{ledger.MANIFEST_FILE}")
         flagged = {name for shard in earlier["shards"] if shard["latest"] for name in shard["files"]}
         seen = {name for shard in earlier["shards"] for name in shard["files"]}
         seen -= flagged if earlier["last_run"]["problems"] else set()

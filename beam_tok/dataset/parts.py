@@ -1,192 +1,130 @@
-"""Writes encoded batches to files under `_tmp/`, where no reader looks."""
+"""Writes and reads the two kinds of part: Parquet files of rows, and JSON Lines files of rejects."""
 
 import base64
 import contextlib
 import json
-import uuid
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from beam_tok import storage
-from beam_tok.corpus.batch import Batch, Receipt, Reject
-from beam_tok.corpus.columns import converted, fits
-from beam_tok.corpus.shards import Slice
-from beam_tok.dataset import ledger
-from beam_tok.errors import BeamTokError
-from beam_tok.options import TOKEN_COLUMNS
+from beam_tok.corpus.receipts import Reject
+from beam_tok.dataset.settings import FORMAT_VERSION
+from beam_tok.dataset.staging import new_staged_file
+from beam_tok.errors import BeamTokError, require_format
 
+ORIGIN_KEY = b"beam_tok.origin"  # Under this key the footer says where the rows came from, for `verify --repair`.
+_TOKENIZER_KEY, _VERSION_KEY = b"beam_tok.tokenizer", b"beam_tok.format_version"
 _ROW_GROUP_SIZE = 16 << 20
-_SUMMED = {
-    "tokens": "token_count",
-    "characters": "char_count",
-    "unk": "unk_count",
-    "fallback": "fallback_count",
-}
-_UNKNOWN_KEPT = 100  # more than a marker lists, since a shard's parts are summed first
+_SUMMED = {"tokens": "token_count", "characters": "char_count", "unk": "unk_count", "fallback": "fallback_count"}
 
 
-class Staged(NamedTuple):
-    """Consecutive batches, written but not yet published."""
-
-    origin: Slice | None
-    first: int  # batch numbers
-    last: int
-    files: dict[str, storage.File]  # by "parquet" and "jsonl"
-    counts: dict[str, int]
-    unknown: dict[str, int]
-    receipt: Receipt | None
-    settings: ledger.Settings
-    a_reason: str  # for one of its rejects
+class StagedFile(NamedTuple):
+    path: str
+    size: int
+    checksum: str
 
 
-def _dataset_settings(batch: Batch) -> ledger.Settings:
-    kept = pa.schema(field for field in batch.records.schema if field.name not in TOKEN_COLUMNS)
-    return batch.settings | {
-        "columns": {field.name: str(field.type) for field in kept},
-        "schema": base64.b64encode(kept.serialize()).decode(),
-    }
+class RowWriter:
+    """Writes one Parquet part into a run's staging folder."""
 
-
-def kept_types(settings: ledger.Settings) -> dict[str, pa.DataType]:
-    return {field.name: field.type for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(settings["schema"])))}
-
-
-def _conformed(batch: Batch, dataset: str) -> Batch:
-    """Without a schema, a batch's own values gave its kept columns their types. The dataset's first batch decides."""
-    records = batch.records
-    if len(records.columns) == len(TOKEN_COLUMNS):
-        return batch
-    ledger.begin(dataset, _dataset_settings(batch))
-    for name, kind in kept_types(ledger.read_settings(dataset) or {}).items():
-        if name in records.schema.names and records[name].type != kind and fits(records[name], kind):
-            with contextlib.suppress(pa.ArrowException):  # then the claim is refused, and says why
-                records = records.set_column(records.schema.get_field_index(name), name, converted(records[name], kind))
-    return replace(batch, records=records)
-
-
-class Stager:
-    """Writes batches as they come, and starts a new part wherever one cannot go on."""
-
-    def __init__(self, dataset: str, staging: str) -> None:
-        self._dataset, self._staging = dataset, staging
-        self._claimed: ledger.Settings | None = None
-        self._writer: _PartWriter | None = None
-
-    def write(self, batch: Batch) -> Iterator[Staged]:
-        if "tokenizer" not in batch.settings:
-            raise BeamTokError("WriteTokens takes the output of Encode")
-        if batch.origin is None:
-            batch = _conformed(batch, self._dataset)
-        if self._writer and not self._writer.continues(batch):
-            yield from self.close()
-        # Only rows bind a dataset to its settings, so that a first try that read none can be corrected.
-        if len(batch) and (settings := _dataset_settings(batch)) != self._claimed:
-            ledger.claim(self._dataset, settings)
-            self._claimed = settings
-        self._writer = self._writer or _PartWriter(self._staging, batch)
-        self._writer.write(batch)
-        if batch.receipt:
-            yield from self.close()
-
-    def close(self) -> Iterator[Staged]:
-        if self._writer:
-            staged, self._writer = self._writer.close(), None
-            yield staged
-
-
-class _PartWriter:
-    def __init__(self, staging: str, first: Batch) -> None:
-        self._stem = f"{staging}/{uuid.uuid4().hex}"
-        self._first, self._last = first, first
-        self._files: dict[str, BinaryIO] = {}
-        self._parquet: pq.ParquetWriter | None = None
+    def __init__(self, staging: str, schema: pa.Schema, tokenizer: str) -> None:
+        self._file = new_staged_file(staging, "parquet")
+        self._parquet = pq.ParquetWriter(
+            pa.PythonFile(self._file, "w"),
+            schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION), _TOKENIZER_KEY: tokenizer}),
+            compression="zstd",
+            # Only dictionary and plain encodings are used, because Spark and DuckDB 1.4 cannot read some others.
+            use_dictionary=["source", "token_ids.list.element"],
+            write_statistics=[name for name in schema.names if name != "token_ids"],
+            write_page_checksum=True,
+            # With these sizes a page of ids is filled in one piece, so its buffer never has to grow.
+            write_batch_size=1 << 17,
+            data_page_size=500_000,
+        )
         self._pending: list[pa.RecordBatch] = []
-        self._pending_size, self._a_reason = 0, ""
-        self._counts = dict.fromkeys(ledger.COUNTS, 0)
-        self._unknown: Counter[str] = Counter()
+        self._pending_size = 0
 
-    def continues(self, batch: Batch) -> bool:
-        same_shape = batch.settings == self._last.settings and batch.records.schema == self._last.records.schema
-        in_turn = batch.origin is None or batch.number == self._last.number + 1
-        return same_shape and batch.origin == self._last.origin and in_turn
-
-    def write(self, batch: Batch) -> None:
-        self._last = batch
-        self._counts["records"] += len(batch.records)
-        self._counts["rejects"] += len(batch.rejects)
-        self._unknown.update(batch.unknown)
-        if batch.rejects:
-            self._a_reason = self._a_reason or batch.rejects[0].reason
-            self._file("jsonl").write(b"".join(map(_reject_line, batch.rejects)))
-        if len(batch.records):
-            for name, column in _SUMMED.items():
-                self._counts[name] += pc.sum(batch.records[column]).as_py()
-            self._pending.append(batch.records)
-            self._pending_size += batch.records.nbytes
+    def write(self, rows: pa.RecordBatch) -> None:
+        self._pending.append(rows)
+        self._pending_size += rows.nbytes
         if self._pending_size >= _ROW_GROUP_SIZE:
             self._flush()
 
-    def close(self) -> Staged:
+    def close(self, origin: dict[str, Any]) -> StagedFile:
         self._flush()
-        if self._parquet:
-            self._parquet.close()
-        files = {}
-        for kind, file in self._files.items():
-            files[kind] = storage.File(f"{self._stem}-{kind}", file.tell(), 0)
-            file.close()
-        first, last, unknown = self._first, self._last, dict(self._unknown.most_common(_UNKNOWN_KEPT))
-        return Staged(
-            first.origin,
-            first.number,
-            last.number,
-            files,
-            self._counts,
-            unknown,
-            last.receipt,
-            first.settings,
-            self._a_reason,
-        )
-
-    def _file(self, kind: str) -> BinaryIO:
-        if kind not in self._files:
-            self._files[kind] = storage.open_to_write(f"{self._stem}-{kind}")
-        return self._files[kind]
+        self._parquet.add_key_value_metadata({ORIGIN_KEY: json.dumps(origin)})
+        self._parquet.close()
+        return _closed(self._file)
 
     def _flush(self) -> None:
-        if not self._pending:
-            return
-        table = pa.Table.from_batches(self._pending)
-        if not self._parquet:
-            about = {"format_version": ledger.FORMAT_VERSION, "tokenizer": self._first.settings["tokenizer"]}
-            self._parquet = pq.ParquetWriter(
-                self._file("parquet"),
-                table.schema.with_metadata({f"beam_tok.{name}": str(value) for name, value in about.items()}),
-                compression="zstd",
-                # Ids have no useful range or dictionary; split into byte planes, they pack smaller and sooner.
-                use_dictionary=["source"],
-                write_statistics=[name for name in table.schema.names if name != "token_ids"],
-                column_encoding={"token_ids.list.element": "BYTE_STREAM_SPLIT"},
-                write_page_checksum=True,
-                # A page of ids is then filled in one piece, and its buffer need not grow.
-                write_batch_size=1 << 17,
-                data_page_size=500_000,
-            )
-        self._parquet.write_table(table)
+        if self._pending:
+            self._parquet.write_table(pa.Table.from_batches(self._pending))
         self._pending, self._pending_size = [], 0
 
 
-def _reject_line(reject: Reject) -> bytes:
-    content = {
-        "source": reject.source,
-        "position": reject.position,
-        "reason": reject.reason,
-        "preview": reject.raw[:200].decode("utf-8", "replace"),
-        "raw_base64": base64.b64encode(reject.raw).decode(),
-    }
-    return json.dumps(content, ensure_ascii=False).encode() + b"\n"
+class RejectWriter:
+    def __init__(self, staging: str) -> None:
+        self._file = new_staged_file(staging, "jsonl")
+
+    def write(self, reject: Reject) -> None:
+        content = {
+            "source": reject.source,
+            "position": reject.position,
+            "reason": reject.reason,
+            "preview": reject.raw[:200].decode("utf-8", "replace"),
+            "raw_base64": base64.b64encode(reject.raw).decode(),
+        }
+        self._file.write(json.dumps(content, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n")
+
+    def close(self) -> StagedFile:
+        return _closed(self._file)
+
+
+def count_rows(rows: pa.RecordBatch) -> dict[str, int]:
+    return {"records": len(rows)} | {name: pc.sum(rows[column]).as_py() or 0 for name, column in _SUMMED.items()}
+
+
+@contextlib.contextmanager
+def open_part(path: str) -> Iterator[pq.ParquetFile]:
+    """Damage that is met while the part is open raises a BeamTokError that names it."""
+    try:
+        with storage.open_to_read(path) as file:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+            metadata = parquet.schema_arrow.metadata or {}
+            if _TOKENIZER_KEY not in metadata:
+                raise BeamTokError(f"{path} was not written by beam_tok")
+            require_format(path, int(metadata[_VERSION_KEY]), FORMAT_VERSION)
+            yield parquet
+    except BeamTokError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError) as error:
+        raise BeamTokError(f"{path} cannot be read, or is damaged: {' '.join(str(error).split())}") from None
+
+
+def tokenizer_of(parquet: pq.ParquetFile) -> str:
+    return parquet.schema_arrow.metadata[_TOKENIZER_KEY].decode()
+
+
+def rows_in(parquet: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """One row group at a time, since a row group is small and a fixed number of rows may not be."""
+    for group in range(parquet.num_row_groups):
+        yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
+
+
+def rejects_in(path: str) -> Iterator[Reject]:
+    try:
+        with storage.open_to_read(path) as file:
+            for content in map(json.loads, file):
+                raw = base64.b64decode(content["raw_base64"])
+                yield Reject(content["source"], content["position"], content["reason"], raw)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise BeamTokError(f"{path} cannot be read, or is damaged: {error}") from None
+
+
+def _closed(file: storage.NewFile) -> StagedFile:
+    file.close()
+    return StagedFile(file.path, file.size, file.checksum)

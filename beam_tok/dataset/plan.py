@@ -1,118 +1,222 @@
-"""Decides which shards a dataset still needs, knowing a file again after it was touched, moved or copied."""
+"""Decides which files a dataset needs to encode, and which shards they replace. This module only reads.
 
+A file replaces the shard that was read from the same path, as given or with its links resolved. Every file of one run
+counts. A shard from any other path gives way to a file of this run in two cases: the file's unpacked bytes equal the
+shard's, or they begin with the shard's bytes and the shard's own path no longer holds those.
+"""
+
+import contextlib
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any, BinaryIO, NamedTuple
 
 from beam_tok import storage
-from beam_tok.corpus.digests import digest_of_shard, head_digest
-from beam_tok.corpus.shards import Shard, key_for, unpacked_name
-from beam_tok.dataset import ledger
-from beam_tok.dataset.ledger import Marker
+from beam_tok.corpus.compression import unpacked, without_compression_suffix
+from beam_tok.corpus.digests import OPENING, digest_of_prefix, head_digest, opening_digest
+from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.reading import READ_ERRORS
+from beam_tok.corpus.shards import Listing, Shard, format_of
+from beam_tok.dataset.ledger import Contents, Marker, key_for
 from beam_tok.options import ReadOptions
+
+
+class Target(NamedTuple):
+    """Where a file's rows go."""
+
+    key: str
+    replaces: tuple[str, ...] = ()  # The keys of further shards that give way to the file.
 
 
 @dataclass
 class Plan:
     new: list[Shard] = field(default_factory=list)
-    changed: list[Shard] = field(default_factory=list)  # or left unfinished; each has its old marker's key
+    changed: list[Shard] = field(default_factory=list)  # These replace a shard.
+    targets: dict[str, Target] = field(default_factory=dict)  # For the new and changed files, by source.
     unchanged: int = 0
-    moved: list[tuple[str, str]] = field(default_factory=list)  # from, to
-    absent: list[Marker] = field(default_factory=list)  # no longer among the inputs
-    restamped: list[Marker] = field(default_factory=list)  # the same rows, under a new path or timestamp
+    moved: list[tuple[str, str]] = field(default_factory=list)  # Each is the old path and the new one.
+    restamped: list[Marker] = field(default_factory=list)  # Markers to write again, with a new path or timestamp.
+    redundant: list[Marker] = field(default_factory=list)  # Shards that give way to a file that is encoded already.
+    absent: list[Marker] = field(default_factory=list)  # Shards whose files are not among the inputs.
+    skipped: list[str] = field(default_factory=list)
 
     @property
     def to_encode(self) -> list[Shard]:
         return self.new + self.changed
 
-    def lookalikes(self) -> list[Marker]:
-        """Absent shards that may have moved with the others, and been edited past knowing."""
+    def to_json(self, *, prune: bool) -> dict[str, Any]:
+        # A file that was moved along with others, and also edited, cannot be recognised. It is worth a warning.
         names = {storage.name_of(shard.source) for shard in self.new}
-        left = {os.path.dirname(old) for old, _ in self.moved}
-        return [m for m in self.absent if os.path.dirname(m.path) in left and storage.name_of(m.path) in names]
+        vacated = {os.path.dirname(old) for old, _ in self.moved}
+        absent = [marker.path for marker in self.absent]
+        lookalikes = [path for path in absent if os.path.dirname(path) in vacated and storage.name_of(path) in names]
+        return {
+            "new": [shard.source for shard in self.new],
+            "changed": [shard.source for shard in self.changed],
+            "unchanged": self.unchanged,
+            "moved": [{"from": old, "to": new} for old, new in self.moved],
+            "pruned": absent if prune else [],
+            "kept": 0 if prune else len(absent),
+            "lookalikes": [] if prune else lookalikes,
+            "skipped": self.skipped,
+        }
 
-    def update_ledger(self, dataset: str, *, prune: bool) -> None:
-        storage.map_requests(lambda marker: _restamp(dataset, marker), self.restamped, near=dataset)
-        for marker in self.absent if prune else ():
-            ledger.remove_shard(dataset, marker)
+
+class _Match(Enum):
+    NONE, SAME, GROWN = range(3)
 
 
-def make_plan(contents: ledger.Contents, shards: list[Shard], options: ReadOptions) -> Plan:
-    """This only reads."""
-    plan = Plan()
-    markers = {marker.path: marker for marker in contents.markers if marker.digest}
-    known = {shard.source: markers.pop(shard.source, None) for shard in shards}
-    strays, keys = _Strays(list(markers.values())), {marker.key for marker in contents.markers}
+def make_plan(contents: Contents, listing: Listing, options: ReadOptions, *, encode_all: bool = False) -> Plan:
+    plan, shards = Plan(skipped=listing.skipped), listing.shards
+    by_path = {shard.source: shard.source for shard in shards}
+    by_real_path = {storage.printable(shard.real_path): shard.source for shard in shards}
+    own_markers = defaultdict(list)  # By source. Those of files that are not in this run are under None.
+    for marker in contents.markers:
+        if marker.path:
+            own_markers[by_path.get(marker.path) or by_real_path.get(marker.real_path or marker.path)].append(marker)
+    others, keys = _OtherShards(own_markers[None]), {marker.key for marker in contents.markers}
+
     for shard in shards:
-        if own := known[shard.source]:
-            marker, same = own, shard.size == own.size and (shard.changed == own.changed or _begins_with(shard, own))
-        elif stray := strays.take(shard):
-            marker, same = stray, shard.size == stray.size
-            plan.moved.append((stray.path, shard.source))
-        elif stray := strays.take_repacked(shard):
-            marker, same = stray, False
+        own = own_markers[shard.source]
+        stamped = next((m for m in own if m.digest and (m.size, m.changed) == (shard.size, shard.changed)), None)
+        file = _File(shard.path, shard.format, shard.compression, shard.size, stamped)
+        taken = others.take_those_replaced_by(file)
+        plan.moved += [(marker.path, shard.source) for marker in taken]
+        replaced = own + taken
+        usable = (m for m in replaced if m.is_whole(contents.parts) and _reads_the_same(shard, m, options))
+        current = (
+            None if encode_all else next((m for m in usable if m is stamped or file.match(m) is _Match.SAME), None)
+        )
+        if current:
+            plan.unchanged += 1
+            plan.redundant += [marker for marker in replaced if marker is not current]
+            seen: dict[str, Any] = {
+                "path": shard.source,
+                "real_path": storage.printable(shard.real_path),
+                "size": shard.size,
+            }
+            if (restamped := current._replace(**seen, changed=shard.stamp, length=_length_of(current))) != current:
+                plan.restamped.append(restamped)
+        elif replaced:
+            plan.changed.append(shard)
+            plan.targets[shard.source] = Target(replaced[0].key, tuple(marker.key for marker in replaced[1:]))
         else:
-            while shard.key in keys:  # the shard that once had this path has moved on, with its key
-                shard = shard._replace(key=key_for(shard.key))
+            key = key_for(shard.source)
+            while key in keys:  # A shard that once had this path has moved, and has taken the key along.
+                key = key_for(key)
             plan.new.append(shard)
-            continue
-        # Its rows are named after the path that it had. Once another file has that path, they would share ids.
-        displaced = marker.source != shard.source and marker.source in known
-        if displaced or not same or _reads_otherwise(shard, marker, options) or not marker.is_whole(contents.parts):
-            plan.changed.append(shard._replace(key=marker.key))
-            continue
-        plan.unchanged += 1
-        if (shard.source, shard.stamp) != (marker.path, marker.changed):
-            plan.restamped.append(marker._replace(path=shard.source, changed=shard.stamp))
-    plan.absent = list(strays.left.values())
+            plan.targets[shard.source] = Target(key)
+    plan.absent = list(others.left.values())
     return plan
 
 
-class _Strays:
-    """Markers whose files are not among the inputs, for an unknown file to prove that it is one of them."""
+@dataclass
+class _File:
+    """A file that is compared with shards. It is read only as far as a comparison needs."""
+
+    path: str
+    format: str
+    compression: str | None
+    size: int
+    known_as: Marker | None = None  # A marker that describes the file as it is now, which saves reading it.
+
+    @cached_property
+    def opening(self) -> bytes:
+        with contextlib.suppress(*READ_ERRORS), self._open() as stream:
+            return stream.read(OPENING)
+        return b""
+
+    @property
+    def head(self) -> str:
+        if self.known_as:
+            return self.known_as.head
+        return head_digest(self.opening, has_lines=not self.format or FORMATS[self.format].is_stream)
+
+    def match(self, marker: Marker) -> _Match:
+        """Whether the file's bytes are the shard's, or begin with the shard's."""
+        length = _length_of(marker)
+        if not marker.digest:
+            return _Match.NONE
+        if length is None:  # Format version 1 hashed a compressed file as it was stored.
+            stored = _File(self.path, self.format, None, self.size)
+            return stored.match(marker._replace(length=marker.size)) if self.size == marker.size else _Match.NONE
+        if not self.compression and self.size < length:
+            return _Match.NONE
+        if marker.opening and length >= OPENING and self.known_as and self.known_as.opening not in ("", marker.opening):
+            return _Match.NONE
+        if marker.opening and opening_digest(self.opening[:length]) != marker.opening:
+            return _Match.NONE
+        with contextlib.suppress(*READ_ERRORS), self._open() as stream:  # Encoding the file will report the error.
+            if digest_of_prefix(stream, length, max(marker.slices, 1)) == marker.digest:
+                return _Match.GROWN if stream.read(1) else _Match.SAME
+        return _Match.NONE
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        with storage.open_to_read(self.path) as stored:
+            yield unpacked(stored, self.compression)
+
+
+class _OtherShards:
+    """The shards whose paths are not among this run's files."""
 
     def __init__(self, markers: list[Marker]) -> None:
         self.left = {marker.key: marker for marker in markers}
-        self._by_stem = {unpacked_name(marker.path): marker for marker in markers}
+        # These indexes narrow down which shards a file is compared with.
         self._by_head: dict[str, list[Marker]] = defaultdict(list)
-        for marker in sorted(markers, key=lambda marker: -marker.size):
+        self._by_name_or_size: dict[str | int, list[Marker]] = defaultdict(list)
+        for marker in markers:
             if marker.counts["records"]:
                 self._by_head[marker.head].append(marker)
+                self._by_name_or_size[without_compression_suffix(marker.path)].append(marker)
+                if _length_of(marker) is None:
+                    self._by_name_or_size[marker.size].append(marker)
 
-    def take(self, shard: Shard) -> Marker | None:
-        """The one with the same bytes; or one that it has grown from, which has the same name or is gone."""
-        if not self._by_head:
-            return None
-        candidates = self._by_head.get(head_digest(shard), [])
-        name = storage.name_of(shard.source)
-        for marker in sorted(candidates, key=lambda marker: storage.name_of(marker.path) != name):
-            fits = marker.size == shard.size or (
-                marker.size < shard.size and (storage.name_of(marker.path) == name or not storage.describe(marker.path))
-            )
-            if fits and marker.key in self.left and _begins_with(shard, marker):
-                candidates.remove(marker)
-                return self.left.pop(marker.key)
-        return None
-
-    def take_repacked(self, shard: Shard) -> Marker | None:
-        """The one that was compressed or unpacked in place, as `a.txt` to `a.txt.gz`."""
-        marker = self._by_stem.get(unpacked_name(shard.source))
-        return self.left.pop(marker.key, None) if marker and not storage.describe(marker.path) else None
+    def take_those_replaced_by(self, file: _File) -> list[Marker]:
+        if not self.left or not self._by_head:
+            return []
+        name = without_compression_suffix(storage.printable(file.path))
+        candidates = self._by_head.get(file.head, []) + self._by_name_or_size.get(name, [])
+        candidates += self._by_name_or_size.get(file.size, [])
+        return [self.left.pop(m.key) for m in candidates if m.key in self.left and _gives_way(m, file)]
 
 
-def _reads_otherwise(shard: Shard, marker: Marker, options: ReadOptions) -> bool:
-    """Whether corrected options would give other records. A file that was valid UTF-8 throughout has proved itself."""
-    if marker.counts["rejects"] and marker.max_record_size < int(options.max_record_size):
-        return True
-    in_doubt = marker.encoding != "utf-8" or marker.counts["rejects"] > 0
-    return marker.format != shard.format or (in_doubt and marker.encoding != options.encoding)
+def _gives_way(marker: Marker, file: _File) -> bool:
+    length = _length_of(marker)
+    own_length = file.known_as.length if file.known_as else None if file.compression else file.size
+    if None not in (length, own_length) and own_length != length and _is_untouched(marker):
+        return False  # The file cannot be equal, and the shard's path still holds its bytes, so nothing need be read.
+    match = file.match(marker)
+    if match is _Match.NONE and length is None:
+        # What such a shard's file held unpacked is unknown, so only its name can show that it was unpacked in place.
+        is_renamed = without_compression_suffix(marker.path) == without_compression_suffix(storage.printable(file.path))
+        return is_renamed and not storage.describe(marker.path)
+    return match is _Match.SAME or (match is _Match.GROWN and not _is_still_at_its_path(marker))
 
 
-def _begins_with(shard: Shard, marker: Marker) -> bool:
-    return digest_of_shard(shard._replace(size=marker.size), marker.slices) == marker.digest
+def _is_untouched(marker: Marker) -> bool:
+    return storage.describe(marker.path) == (marker.path, marker.size, marker.changed)
 
 
-def _restamp(dataset: str, marker: Marker) -> None:
-    latest = ledger.read_marker(dataset, marker.key)
-    if latest and latest.files == marker.files:  # unless another run has replaced it meanwhile
-        ledger.write_marker(dataset, marker)
+def _is_still_at_its_path(marker: Marker) -> bool:
+    if not (there := storage.describe(marker.path)):
+        return False
+    file = _File(marker.path, marker.format, format_of(marker.path)[1], there.size)
+    return _is_untouched(marker) or file.match(marker) is not _Match.NONE
+
+
+def _length_of(marker: Marker) -> int | None:
+    """How many unpacked bytes the shard had. Format version 1 did not record that for a compressed file."""
+    return marker.size if marker.length is None and not format_of(marker.path)[1] else marker.length
+
+
+def _reads_the_same(shard: Shard, marker: Marker, options: ReadOptions) -> bool:
+    """Whether reading the file with these options would give the rows that the shard has."""
+    if marker.edited or (marker.counts["rejects"] and marker.max_record_size < int(options.max_record_size)):
+        return False
+    # A file that was valid UTF-8 throughout is UTF-8, whatever encoding is given for the other files.
+    is_surely_utf8 = marker.encoding == "utf-8" and not marker.counts["rejects"]
+    return marker.format == shard.format and (is_surely_utf8 or marker.encoding == options.encoding)

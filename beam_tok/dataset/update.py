@@ -1,38 +1,55 @@
-"""A request to bring a dataset up to date with its inputs, as the launcher and the workers both carry it out."""
+"""A request to bring a dataset up to date with its input files."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from beam_tok import storage
+from beam_tok.corpus.batch import Encoding
 from beam_tok.corpus.shards import find_shards
-from beam_tok.dataset import ledger
-from beam_tok.dataset.plan import Plan, make_plan
-from beam_tok.options import ReadOptions
+from beam_tok.dataset.run import Run
+from beam_tok.dataset.settings import READING
+from beam_tok.dataset.staging import new_staging
+from beam_tok.options import EncodeOptions, ReadOptions, check_rate
 
 
 @dataclass(frozen=True, kw_only=True)
 class Update:
     inputs: list[str]
-    dataset: str
     reading: ReadOptions
-    eos: bool = False
-    prune: bool = False
-    overwrite: bool = False
-    watching: bool = False  # then inputs may be missing, and files that have only just changed must wait
+    encode: EncodeOptions
+    run: Run
+    watching: bool = False  # If so, inputs may be missing, and a file that has only just changed must wait.
 
-    def plan(self, fingerprint: str | None) -> tuple[Plan, ledger.Contents]:
-        """What would be done with this tokenizer, or with one yet to be trained. Nothing is written."""
-        shards = find_shards(self.inputs, self.reading, required=not self.watching)
-        wanted = self.reading.row_settings | {"eos": self.eos, "columns": sorted(self.reading.keep_columns)}
-        wanted |= {"tokenizer": fingerprint} if fingerprint else {}
-        exists = ledger.check_settings(self.dataset, {} if self.overwrite else wanted)
-        contents = ledger.read_contents(self.dataset) if exists and not self.overwrite else ledger.Contents({}, [])
-        plan = make_plan(contents, shards, self.reading)
+    @staticmethod
+    def of(
+        inputs: list[str],
+        dataset: storage.PathLike,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        specials: str | None = None,
+        prune: bool = False,
+        overwrite: bool = False,
+        max_unk_rate: float | None = None,
+        watching: bool = False,
+        **reading: Any,
+    ) -> "Update":
+        folder, max_unk_rate = storage.canonical(dataset), check_rate("max_unk_rate", max_unk_rate)
+        run = Run(
+            dataset=folder, staging=new_staging(folder), overwrite=overwrite, prune=prune, max_unk_rate=max_unk_rate
+        )
+        encode = EncodeOptions(bos=bos, eos=eos, specials=specials)
+        return Update(inputs=inputs, reading=ReadOptions(**reading), encode=encode, run=run, watching=watching)
+
+    def wanted(self, encoding: Encoding | None) -> dict[str, Any]:
+        """The settings that the dataset must have. `encoding` is None while the tokenizer is still to be trained."""
+        reading = {name: getattr(self.reading, name) for name in READING}
+        return (encoding._asdict() if encoding else {}) | reading | {"columns": sorted(self.reading.keep_columns)}
+
+    def begin(self, encoding: Encoding | None, *, dry_run: bool = False) -> Run:
+        listing = find_shards(self.inputs, self.reading, required=not self.watching)
+        run = self.run.begin(self.wanted(encoding), listing, self.reading, dry_run=dry_run)
         if self.watching:
-            plan.new, plan.changed = ([s for s in group if s.settled] for group in (plan.new, plan.changed))
-        return plan, contents
-
-    def begin(self, plan: Plan) -> None:
-        """Do all of the plan but the encoding."""
-        ledger.mark_unfinished(self.dataset)
-        if self.overwrite:
-            ledger.clear(self.dataset)
-        plan.update_ledger(self.dataset, prune=self.prune)
+            plan = run.plan
+            plan.new, plan.changed = ([shard for shard in group if shard.settled] for group in (plan.new, plan.changed))
+        return run

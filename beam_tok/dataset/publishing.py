@@ -1,0 +1,161 @@
+"""Changes a dataset's parts with no lock, in such a way that any step may be cut short or done twice.
+
+A change takes effect when its marker is written. The marker says where the new parts wait and which shards they
+replace, so whoever finds the change unfinished can finish it. A part is removed only on the word of a readable
+record: a newer marker for its shard, or settings of a newer generation.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+from beam_tok import storage
+from beam_tok.dataset import ledger
+from beam_tok.dataset.ledger import Contents, Marker, PartName
+from beam_tok.dataset.settings import REPAIR, read_settings
+from beam_tok.errors import BeamTokError
+
+
+def publish(dataset: str, marker: Marker) -> None:
+    """Put a shard's staged parts in the place of its earlier ones."""
+    if not _has_its_parts(dataset, marker):
+        raise BeamTokError(f"the new parts for {marker.source} were removed before they were published; run again")
+    old = _read_if_sound(dataset, marker.key, marker.generation)
+    ledger.write_marker(dataset, marker)
+    # An overwrite that starts after this check will find the marker, and so remove the staged parts.
+    try:
+        require_generation(dataset, marker.generation)
+    except BeamTokError:
+        storage.remove([ledger.marker_path(dataset, marker.key, marker.generation)])
+        raise
+    _carry_out(dataset, marker, old.files if old else ())
+
+
+def remove_shard(dataset: str, marker: Marker) -> None:
+    if marker.files:
+        ledger.write_marker(dataset, marker._replace(removed=True, staged={}, replaces=()))
+    _carry_out(dataset, marker._replace(removed=True, replaces=()), ())
+
+
+def require_generation(dataset: str, generation: int) -> None:
+    if (settings := read_settings(dataset)) and settings.generation > generation:
+        raise BeamTokError(
+            f"another run has overwritten {dataset} since this one began, so this run's rows are dropped"
+        )
+
+
+def remove_generations_before(dataset: str, generation: int) -> None:
+    """Call this only once the settings name `generation`."""
+    ledger.withdraw_success(dataset)
+    markers = [(file.path, own) for file in ledger.list_markers(dataset) if (own := ledger.identify_marker(file.path))]
+    old = [(path, _read_if_sound(dataset, *own)) for path, own in markers if own[1] < generation]
+    storage.remove(f"{dataset}/{path}" for _, marker in old if marker for path in marker.staged.values())
+    storage.remove(
+        f"{dataset}/{name}" for name in ledger.list_parts(dataset) if part_name(name).generation < generation
+    )
+    storage.remove(path for path, _ in old)
+
+
+def read_current(dataset: str, generation: int) -> Contents:
+    """The dataset's contents, without the markers of other generations. This changes nothing."""
+    return _of_generation(ledger.read_contents(dataset), generation)
+
+
+def recover(dataset: str, generation: int) -> Contents:
+    """Finish what killed runs have left half done, and return the contents as `read_current` does."""
+    everything = ledger.read_contents(dataset)
+    require_generation(dataset, generation)  # Had an overwrite begun, the listing might hold its parts.
+    names = {name: part_name(name) for name in everything.parts}
+    generations = [name.generation for name in names.values()] + [marker.generation for marker in everything.markers]
+    has_changed = min(generations, default=generation) < generation
+    if has_changed:
+        remove_generations_before(dataset, generation)
+    parts_by_key = defaultdict(list)
+    for name, parsed in names.items():
+        if parsed.generation == generation:
+            parts_by_key[parsed.key].append(name)
+    contents = _of_generation(everything, generation)
+    for marker in contents.markers:
+        has_old_parts = any(name not in marker.files for name in parts_by_key[marker.key])
+        if marker.removed or marker.replaces or has_old_parts or not marker.is_whole(contents.parts):
+            is_latest = _read_if_sound(dataset, marker.key, generation) == marker
+            if is_latest and (marker.removed or _has_its_parts(dataset, marker)):
+                _carry_out(dataset, marker, parts_by_key[marker.key])
+            has_changed = True
+    return read_current(dataset, generation) if has_changed else contents
+
+
+def ledger_problems(dataset: str, contents: Contents) -> list[str]:
+    """A line for each marker that is damaged, and for each shard whose parts have no marker."""
+    explained = {(marker.key, marker.generation) for marker in contents.markers}
+    explained.update(filter(None, map(ledger.identify_marker, contents.damaged)))
+    problems = sorted(contents.damaged.values())
+    for name in sorted(contents.parts):
+        shard = (part_name(name).key, part_name(name).generation)
+        # Another run may have removed the whole shard since it was listed.
+        if shard not in explained and storage.describe(f"{dataset}/{name}"):
+            explained.add(shard)
+            if not storage.describe(ledger.marker_path(dataset, *shard)):
+                problems.append(f"{dataset}/{name} has no marker in {ledger.MARKERS}")
+    return [f"{problem}: {REPAIR}" for problem in problems]
+
+
+def part_name(name: str) -> PartName:
+    parsed = PartName.parse(name)
+    assert parsed is not None
+    return parsed
+
+
+def _of_generation(contents: Contents, generation: int) -> Contents:
+    """An overwrite that wrote no row may have left markers and rejects for a generation that never began."""
+    markers = [marker for marker in contents.markers if marker.generation == generation]
+    unused = {
+        name for m in contents.markers if m.generation > generation and not m.counts["records"] for name in m.files
+    }
+    return Contents(
+        {name: size for name, size in contents.parts.items() if name not in unused}, markers, contents.damaged
+    )
+
+
+def _carry_out(dataset: str, marker: Marker, earlier_files: Iterable[str]) -> None:
+    """The old parts go before the new ones come, so that a reader never sees a row twice."""
+    ledger.withdraw_success(dataset)
+    obsolete = {*earlier_files, *marker.files} if marker.removed else set(earlier_files) - marker.files.keys()
+    if obsolete or marker.replaces:
+        storage.flush_folder(f"{dataset}/{ledger.MARKERS}")  # The marker must outlast the parts that it replaces.
+    storage.remove(f"{dataset}/{name}" for name in sorted(obsolete))
+    if marker.removed:
+        storage.flush_folder(dataset)
+        return storage.remove([ledger.marker_path(dataset, marker.key, marker.generation)])
+    for key in marker.replaces:
+        if replaced := _read_if_sound(dataset, key, marker.generation):
+            remove_shard(dataset, replaced)
+    for name, staged in marker.staged.items():
+        try:
+            storage.move(f"{dataset}/{staged}", f"{dataset}/{name}")
+        except OSError:
+            if storage.describe(f"{dataset}/{staged}"):  # If it is gone, another try or run has dealt with it.
+                raise
+    latest = _read_if_sound(dataset, marker.key, marker.generation)
+    if latest == marker and marker.replaces:
+        ledger.write_marker(dataset, marker._replace(replaces=()))
+    elif latest:  # If another run has published the same shard meanwhile, its marker stands.
+        storage.remove(f"{dataset}/{name}" for name in marker.files if name not in latest.files or latest.removed)
+    return None
+
+
+def _has_its_parts(dataset: str, marker: Marker) -> bool:
+    """Whether each part is staged or published. A part moves from the first place to the second, never back."""
+    for name, size in marker.files.items():
+        places = (marker.staged.get(name), name)
+        if not any(
+            place and (file := storage.describe(f"{dataset}/{place}")) and file.size == size for place in places
+        ):
+            return False
+    return True
+
+
+def _read_if_sound(dataset: str, key: str, generation: int) -> Marker | None:
+    with contextlib.suppress(BeamTokError):
+        return ledger.read_marker(dataset, key, generation)
+    return None
