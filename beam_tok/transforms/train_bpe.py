@@ -1,36 +1,40 @@
 """TrainBpe: records, or counted words, to a tokenizer."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import fields
+from typing import Any, Unpack
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
+from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.pvalue import AsIter
 
 from beam_tok import storage
-from beam_tok.dataset import ledger
+from beam_tok.dataset.settings import SETTINGS_FILE
 from beam_tok.errors import BeamTokError
-from beam_tok.options import TrainOptions
+from beam_tok.keywords import TrainKeywords
+from beam_tok.options import ROLES, CountOptions, TrainOptions
 from beam_tok.tables.parcels import Parcel
-from beam_tok.tables.word_table import WordCounter
-from beam_tok.text.scanner import scanner_for
-from beam_tok.text.words import WordSplitter
-from beam_tok.tokenizer.folder import refuse_overwrite
+from beam_tok.tokenizer import folder
 from beam_tok.tokenizer.tokenizer import Tokenizer
-from beam_tok.training.alphabet import lay_foundation
-from beam_tok.training.finishing import choose_words, to_tokenizer
-from beam_tok.training.rounds import Training
-from beam_tok.transforms._beam.round import PlayRounds
-from beam_tok.transforms._beam.rows import behind
-from beam_tok.transforms._beam.runners import require_reachable
-from beam_tok.transforms._beam.tally import Tally
-from beam_tok.transforms.count_words import CountWords, Words, sum_totals
+from beam_tok.training.executor import Threads
+from beam_tok.training.train import train_on_words, trainer_for
+from beam_tok.training.trainers import Trainer
+from beam_tok.transforms._beam.counting import count_all, counted_with, require_same_parsing, table_of
+from beam_tok.transforms._beam.executor import BeamSteps
+from beam_tok.transforms._beam.lineage import Words
+from beam_tok.transforms._beam.runners import require_reachable, spill_folder
+from beam_tok.transforms._beam.tally import as_list
+
+_COUNTING = tuple(field.name for field in fields(CountOptions))
+# Training may choose these afresh for words that are counted already.
+_OPEN_AFTER_COUNTING = {"max_memory", "specials", "special_tokens", *(f"{role}_token" for role in ROLES)}
 
 
 class TrainBpe(beam.PTransform):
-    """Train on CountWords' output, or on anything that it takes. The result is a collection of one `Tokenizer`.
+    """Train on the rows that CountWords gives, or on anything that it takes.
 
-    `options` are those of `TrainOptions`. With `output`, a worker also saves the tokenizer there.
+    The result is a collection of one `Tokenizer`. With `output`, a worker also saves the tokenizer there.
     """
 
     def __init__(
@@ -39,64 +43,55 @@ class TrainBpe(beam.PTransform):
         *,
         overwrite: bool = False,
         text_field: str = "text",
-        **options: Any,
+        **options: Unpack[TrainKeywords],
     ) -> None:
         super().__init__()
         self.output = None if output is None else storage.canonical(output)
         self.overwrite, self.text_field = overwrite, text_field
-        self._given = options
-        # Counted words may bring the analyser that `analyse_on_encode` needs.
-        self.options = TrainOptions(**{name: value for name, value in options.items() if name != "analyse_on_encode"})
+        self._given: dict[str, Any] = dict(options)
+        # `analyse_on_encode` is checked later, because counted words may bring the analyser that it needs.
+        self.options = TrainOptions(
+            **{name: value for name, value in self._given.items() if name != "analyse_on_encode"}
+        )
 
     def expand(self, rows: Any) -> beam.PCollection:
-        counting = {name: value for name, value in self._given.items() if name in self.options.counting}
-        if not isinstance(words := behind(rows), Words):
-            words = behind(rows | CountWords(text_field=self.text_field, **counting))
-        inherited = {name: value for name, value in vars(words.options).items() if name != "max_memory"}
-        if differing := [
-            name for name in inherited.keys() & counting if inherited[name] != self.options.counting[name]
-        ]:
-            raise BeamTokError(f"these words are counted already: give {', '.join(sorted(differing))} to CountWords")
-        options = TrainOptions(**self._given | inherited)
-        pipeline, pattern = words.parcels.pipeline, words.splitting["pattern"]
+        inputs = as_list(rows)
+        pipeline = inputs[0].pipeline
         if self.output:
             require_reachable(pipeline, self.output)
-            if ledger.read_settings(self.output):
+            if storage.describe(f"{self.output}/{SETTINGS_FILE}"):
                 raise BeamTokError(f"{self.output} is a dataset: a tokenizer needs another folder")
-            if not self.overwrite:
-                refuse_overwrite(self.output)
+            folder.check_target(self.output, overwrite=self.overwrite)
+        words, options = self._count(inputs)
+        trainer = trainer_for(options, words.splitting["pattern"])
+        if spill := spill_folder(pipeline):
+            # A local runner takes half a second over even an idle round, so there one step trains in threads.
+            workers = pipeline.options.view_as(DirectOptions).direct_num_workers
+            threads = Threads(workers=workers, max_memory=int(options.max_memory), spill=spill)
+            trained = words.totals | "Train" >> beam.FlatMap(_train_in_threads, AsIter(words.parcels), threads, trainer)
+        else:
+            trained = train_on_words(BeamSteps(int(options.max_memory)), trainer, words.parcels, words.totals)
+        return trained | "Save" >> beam.Map(_save, self.output, self.overwrite)
 
-        units, _ = words.parcels | "CountUnits" >> Tally(
-            _add_units, options, pattern, max_memory=int(options.max_memory)
-        )
-        begin = beam.Map(_begin, AsIter(words.totals), AsIter(units), options, pattern)
-        training = pipeline | beam.Impulse() | "Alphabet" >> begin
-        if options.model in ("bpe", "ngram"):
-            training = (words.parcels, training) | PlayRounds(options)
-        return training | "Finish" >> beam.Map(_finish, self.output, self.overwrite)
-
-
-def _add_units(counter: WordCounter, parcel: Parcel, options: TrainOptions, pattern: str) -> None:
-    table = parcel.open()
-    splitter = (
-        WordSplitter(pattern, spaces_apart=True) if options.model == "word" else scanner_for(options.unit, pattern)
-    )
-    counter.add_pieces(splitter, table.words, table.counts)
-
-
-def _begin(
-    _impulse: bytes,
-    shards: Iterable[dict[str, int]],
-    units: Iterable[Parcel],
-    options: TrainOptions,
-    pattern: str,
-) -> Training:
-    found = choose_words if options.model == "word" else lay_foundation
-    return Training(options, found(map(Parcel.open, units), options, str(pattern)), sum_totals(shards))
+    def _count(self, inputs: list[beam.PCollection]) -> tuple[Words, TrainOptions]:
+        if (counted := counted_with(inputs)) is None:
+            options = TrainOptions(**self._given)
+            return count_all(inputs, options, self.text_field), options
+        inherited = {name: getattr(counted, name) for name in _COUNTING if name != "max_memory"}
+        fixed = self._given.keys() & inherited.keys() - _OPEN_AFTER_COUNTING
+        differing = [name for name in sorted(fixed) if inherited[name] != getattr(self.options, name)]
+        if differing := differing + ["text_field"] * (self.text_field != "text"):
+            raise BeamTokError(f"these words are counted already, so give `{differing[0]}` to CountWords")
+        words, options = table_of(inputs[0], counted), TrainOptions(**inherited | self._given)
+        require_same_parsing(words, options)
+        return words, options
 
 
-def _finish(training: Training, output: str | None, overwrite: bool) -> Tokenizer:
-    tokenizer = to_tokenizer(training)
+def _train_in_threads(totals: dict[str, int], words: Iterable[Parcel], threads: Threads, trainer: Trainer) -> Any:
+    return train_on_words(threads, trainer, list(words), [totals])
+
+
+def _save(tokenizer: Tokenizer, output: str | None, overwrite: bool) -> Tokenizer:
     if output:
         tokenizer.save(output, overwrite=overwrite)
     for name, value in (tokenizer.training or {})["vocabulary"].items():

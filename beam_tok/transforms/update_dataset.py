@@ -1,65 +1,73 @@
 """UpdateDataset: the `encode` command as a transform."""
 
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import apache_beam as beam
 
 from beam_tok import storage
-from beam_tok.corpus.shards import Shard
+from beam_tok.corpus.batch import Encoding
+from beam_tok.corpus.shards import Listing
+from beam_tok.dataset.batch_encoder import encoding_of
+from beam_tok.dataset.run import Run
 from beam_tok.dataset.update import Update
-from beam_tok.options import ReadOptions
+from beam_tok.keywords import ReadKeywords, Specials
 from beam_tok.tokenizer.tokenizer import Tokenizer
-from beam_tok.transforms._beam.large_arguments import for_workers
+from beam_tok.transforms._beam.encoding import encode_records
+from beam_tok.transforms._beam.large_arguments import for_workers, from_launcher
+from beam_tok.transforms._beam.reading import Inputs, input_names, read_listing
 from beam_tok.transforms._beam.runners import require_reachable
-from beam_tok.transforms.encode import Encode
-from beam_tok.transforms.read_corpus import input_names, read_shards
-from beam_tok.transforms.write_tokens import WriteTokens
+from beam_tok.transforms._beam.writing import Filing, refuse_second_writer, refuse_unnamed_beside_files, write_records
 
 
 class UpdateDataset(beam.PTransform):
-    """ReadCorpus, Encode and WriteTokens, over only those files that the dataset lacks or that have changed.
+    """Read, encode and write only those files that the dataset lacks, or that have changed.
 
-    `options` are those of `ReadOptions`. The result is a collection of the dataset's one manifest.
+    The result is a collection of the dataset's one manifest.
     """
 
     def __init__(
         self,
-        inputs: storage.PathLike | Iterable[storage.PathLike],
-        tokenizer: Any,
+        inputs: Inputs,
+        tokenizer: storage.PathLike | Tokenizer | beam.PCollection,
         dataset: storage.PathLike,
         *,
+        bos: bool = False,
         eos: bool = False,
+        specials: Specials | None = None,
         prune: bool = False,
         overwrite: bool = False,
         max_unk_rate: float | None = None,
-        **options: Any,
+        **options: Unpack[ReadKeywords],
     ) -> None:
         super().__init__()
-        self.tokenizer, self.write = tokenizer, WriteTokens(dataset, max_unk_rate=max_unk_rate)
-        self.update = Update(
-            inputs=input_names(inputs),
-            dataset=self.write.dataset,
-            reading=ReadOptions(**options),
-            eos=eos,
-            prune=prune,
-            overwrite=overwrite,
-        )
+        self.tokenizer = tokenizer
+        choices = {"bos": bos, "eos": eos, "specials": specials, "prune": prune, "overwrite": overwrite}
+        self.update = Update.of(input_names(inputs), dataset, max_unk_rate=max_unk_rate, **choices, **options)  # type: ignore[arg-type]
+        # A local command plans before it imports Beam, in case there is nothing to do. It then puts its plan here.
+        self.begun: Run | None = None
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        tokenizer = for_workers(self.tokenizer, begin.pipeline)
-        return read_needed(begin.pipeline, self.update, tokenizer) | Encode(tokenizer, eos=self.update.eos) | self.write
+        pipeline, update = begin.pipeline, self.update
+        require_reachable(pipeline, *update.inputs, update.run.dataset)
+        refuse_second_writer(pipeline, update.run, None)
+        tokenizer = for_workers(self.tokenizer, pipeline)
+        # A tokenizer that is still in training is a side input, so that planning waits for it.
+        known = encoding_of(tokenizer, update.encode) if isinstance(tokenizer, Tokenizer) else tokenizer
+        if self.begun:
+            begun = from_launcher(pipeline, self.begun)
+        else:
+            update.run.check(update.wanted(known if isinstance(known, Encoding) else None))
+            begun = pipeline | beam.Impulse() | "Plan" >> beam.Map(_plan, update, known)
+        existing = None if update.run.overwrite else update.run.dataset
+        records = read_listing(begun | "ToEncode" >> beam.Map(_to_encode), update.reading, dataset=existing)
+        return write_records(encode_records(records, tokenizer, update.encode), begun, Filing(by_file=True))
 
 
-def read_needed(pipeline: beam.Pipeline, update: Update, tokenizer: Any) -> beam.PCollection:
-    require_reachable(pipeline, *update.inputs)
-    # Planning waits for a tokenizer in training, so that `overwrite` removes nothing if that fails.
-    known = tokenizer.fingerprint if isinstance(tokenizer, Tokenizer) else for_workers(tokenizer, pipeline)
-    shards = pipeline | "BeginPlan" >> beam.Impulse() | "Plan" >> beam.Map(_plan, update, known)
-    return read_shards(shards, update.reading, dataset=update.dataset)
+def _plan(_impulse: bytes, update: Update, known: Any) -> Run:
+    return update.begin(known if isinstance(known, Encoding) else encoding_of(known, update.encode))
 
 
-def _plan(_impulse: bytes, update: Update, tokenizer: Any) -> list[Shard]:
-    plan, _ = update.plan(tokenizer if isinstance(tokenizer, str) else tokenizer.fingerprint)
-    update.begin(plan)
-    return plan.to_encode
+def _to_encode(run: Run) -> Listing:
+    if run.plan.to_encode:
+        refuse_unnamed_beside_files(run, writes_files=True)
+    return Listing(run.plan.to_encode, [])

@@ -9,8 +9,9 @@ from typing import Any
 
 import apache_beam as beam
 
+from beam_tok import storage
 from beam_tok.tokenizer.tokenizer import Tokenizer
-from beam_tok.transforms._beam.runners import temp_folder
+from beam_tok.transforms._beam.runners import is_runner, temp_folder
 
 
 def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
@@ -20,11 +21,25 @@ def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
     if isinstance(tokenizer, beam.pvalue.AsSideInput | _BesideTheGraph):
         return tokenizer
     model = (tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)).model
-    if type(pipeline.runner).__name__ != "FnApiRunner":
+    if not is_runner(pipeline.runner, "FnApiRunner"):
         return Tokenizer(model)
-    path = Path(temp_folder(pipeline), uuid.uuid4().hex)  # models of one fingerprint may still differ, as in their EOS
-    path.write_bytes(pickle.dumps(model))
-    return _BesideTheGraph(model, path)
+    return _BesideTheGraph(model, _store(pipeline, model))
+
+
+def from_launcher(pipeline: beam.Pipeline, value: Any) -> beam.PCollection:
+    """A collection of one large value, for a local runner."""
+    return pipeline | "BeginLoad" >> beam.Impulse() | "Load" >> beam.Map(_load, _store(pipeline, value))
+
+
+def _store(pipeline: beam.Pipeline, value: Any) -> Path:
+    path = Path(temp_folder(pipeline), uuid.uuid4().hex)
+    with storage.naming(str(path)):
+        path.write_bytes(pickle.dumps(value))
+    return path
+
+
+def _load(_impulse: bytes, path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
 
 
 class _BesideTheGraph(Tokenizer):

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -11,61 +12,69 @@ from apache_beam.transforms.window import GlobalWindow
 
 from beam_tok.corpus.batch import Batch
 from beam_tok.dataset.commit import commit_pane
-from beam_tok.dataset.parts import Staged, Stager
+from beam_tok.dataset.ledger import key_for
+from beam_tok.dataset.run import Run
+from beam_tok.dataset.settings import read_settings
+from beam_tok.dataset.stager import Staged, Stager
 from beam_tok.errors import BeamTokError
+from beam_tok.private_beam import set_windowing
+from beam_tok.transforms._beam.lineage import Records
 
-_LATENESS = 10 * 365 * 86400  # seconds; Beam's default of none would drop every late record
+_LATENESS = 10 * 365 * 86400  # This is in seconds. Beam's default of none would drop every late record.
 
 
-class WritePanes(beam.PTransform):
-    def __init__(self, dataset: str, staging: str, name: str, files: int) -> None:
-        super().__init__()
-        if files < 1:
-            raise BeamTokError(f"files_per_pane must be at least 1, not {files}")
-        self._dataset, self._staging, self._name, self._files = dataset, staging, name, files
+def write_panes(records: Records, run: Run, name: str, files: int) -> beam.PCollection:
+    batches, theirs = records.batches, records.batches.windowing
+    if theirs.is_default():
+        raise BeamTokError("WriteTokens writes a stream window by window: apply beam.WindowInto before Encode")
+    # Rejects from before a user's step can join a pane only if that step has left the windows alone.
+    if all(own.windowing == theirs for own in records.accounts):
+        for guard in records.guards:
+            guard.is_on = False
+        if accounts := [own | f"Account{n}" >> beam.FlatMap(_account_of) for n, own in enumerate(records.accounts)]:
+            batches = (batches, *accounts) | "WithAccounts" >> beam.Flatten()
+    keyed = batches | "Spread" >> beam.Map(_spread, files).with_output_types(tuple[int, Batch])
+    # The user's windows and trigger stay, but no row may be written twice or be dropped for being late.
+    lateness = max(_LATENESS, theirs.allowed_lateness)
+    set_windowing(
+        keyed, beam.Windowing(theirs.windowfn, theirs.triggerfn, AccumulationMode.DISCARDING, allowed_lateness=lateness)
+    )
+    return keyed | beam.GroupByKey() | "Write" >> beam.FlatMap(_write, run, name)
 
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        theirs = batches.windowing
-        if theirs.is_default():
-            raise BeamTokError("WriteTokens writes a stream window by window: apply beam.WindowInto before Encode")
-        keyed = batches | "Spread" >> beam.Map(_spread, self._files).with_output_types(tuple[int, Batch])
-        # Their windows and trigger stay, but no row may be written twice or dropped.
-        # WindowInto would assign the windows again, and so multiply sliding ones.
-        keyed._windowing = beam.Windowing(
-            theirs.windowfn,
-            theirs.triggerfn,
-            AccumulationMode.DISCARDING,
-            allowed_lateness=max(_LATENESS, theirs.allowed_lateness),
-        )
-        return keyed | beam.GroupByKey() | "Write" >> beam.FlatMap(_write, self._dataset, self._staging, self._name)
+
+def _account_of(batch: Batch) -> list[Batch]:
+    return [batch.without_rows()] if batch.rejects or batch.receipt.with_specials else []
 
 
 def _spread(batch: Batch, files: int) -> tuple[int, Batch]:
-    return zlib.crc32(str(batch.records["id"][:1].to_pylist()).encode()) % files, batch
+    first_id = batch.records["id"][:1].to_pylist() if len(batch) else []
+    return zlib.crc32(str(first_id).encode()) % files, batch
 
 
 def _write(
     group: tuple[int, Iterable[Batch]],
-    dataset: str,
-    staging: str,
+    run: Run,
     name: str,
     window: Any = beam.DoFn.WindowParam,
     pane: Any = beam.DoFn.PaneInfoParam,
 ) -> Iterator[dict[str, Any]]:
-    # A pane's number starts again when a job does, so its records name it too, in whatever order they come.
-    stager, contents = Stager(dataset, staging), 0
+    settings = read_settings(run.dataset)
+    run = replace(run, generation=settings.generation if settings else 0)
+    # Panes are numbered from 0 again when a job restarts, so a pane is also named by a hash of its records.
+    # That hash is a sum, because the records may come in any order.
+    stager, contents = Stager(run), 0
     parts: list[Staged] = []
     for batch in group[1]:
         parts += stager.write(batch)
-        rows = zip(batch.records["id"].to_pylist(), batch.records["token_ids"], strict=True)
+        rows = zip(batch.records["id"].to_pylist(), batch.records["token_ids"], strict=True) if len(batch) else ()
         contents += sum(xxhash.xxh3_64_intdigest(own.encode() + ids.values.to_numpy().tobytes()) for own, ids in rows)
         contents += sum(xxhash.xxh3_64_intdigest(reject.raw) for reject in batch.rejects)
     parts += stager.close()
-    if not parts:
+    if not any(part.files for part in parts):
         return
     prefix = ""
     if not isinstance(window, GlobalWindow):
         name = f"{name}/{window.start.to_rfc3339()}/{window.end.to_rfc3339()}"
         prefix = f"{window.start.to_utc_datetime():%Y%m%dT%H%M%SZ}-"
-    marker = commit_pane(dataset, name, prefix, f"{group[0]} {pane.index} {contents}", parts)
+    marker = commit_pane(run, prefix + key_for(f"{name}{group[0]} {pane.index} {contents}"), name, parts)
     yield {"source": marker.source, **marker.counts, "files": list(marker.files)}

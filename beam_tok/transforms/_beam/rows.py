@@ -1,15 +1,10 @@
-"""Users see rows; our transforms pass Arrow batches.
+"""Shows batches to the user as rows. Beam makes the rows only if some step consumes them."""
 
-Each transform returns a collection of rows that remembers the batches behind it. The next of our
-transforms takes those directly, and Beam makes rows only if some other step consumes them.
-"""
-
-import logging
 import pickle
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.typehints.batch import BatchConverter
@@ -17,63 +12,55 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import HomogeneousWindowedBatch, WindowedValue
 
-from beam_tok.corpus.batch import Batch, Reject
+from beam_tok.corpus.batch import Batch, Encoding
+from beam_tok.corpus.receipts import Reject
 from beam_tok.errors import BeamTokError
-
-Fields = dict[str, Any]  # Python types, by name
-_BEHIND = "_beam_tok_behind"
-
-
-class Records(NamedTuple):
-    batches: beam.PCollection  # of Batch
-    kept: Fields
-    from_files: bool = False
-
-
-def behind(rows: beam.PCollection) -> Any:
-    """What one of our transforms left behind these rows, or None if they are a user's own."""
-    return getattr(rows, _BEHIND, None)
+from beam_tok.transforms._beam.lineage import Fields, Records, Words, remember
+from beam_tok.transforms._beam.runners import passes_rows_in_bulk
 
 
 def show_rows(
-    bulk: beam.PCollection, fields: Fields, to_dicts: Callable[[Any], list[dict[str, Any]]], hidden: Any
+    bulk: beam.PCollection, fields: Fields, to_dicts: Callable[[Any], list[dict[str, Any]]], lineage: Records | Words
 ) -> beam.PCollection:
-    # Beam's oldest runner, which DirectRunner may choose for a stream, cannot pass rows in bulk.
-    runner = type(bulk.pipeline.runner).__name__
-    oldest = runner == "BundleBasedDirectRunner" or (runner == "SwitchingDirectRunner" and not bulk.is_bounded)
-    show = _ShowRows if oldest else _ShowRowsLazily
-    rows = bulk | "Rows" >> beam.ParDo(show(fields, to_dicts))
-    setattr(rows, _BEHIND, hidden)
-    return rows
+    show = _ShowRowsLazily if passes_rows_in_bulk(bulk) else _ShowRows
+    return remember(bulk | "Rows" >> beam.ParDo(show(fields, to_dicts)), lineage)
 
 
 def show_records(records: Records, fields: Fields, *, with_rejects: bool) -> Any:
-    """The rows of these batches; with `with_rejects`, a pair of them and the rejects."""
-    stamp = "tokenizer" in fields
-
-    def to_dicts(batch: Batch) -> list[dict[str, Any]]:
-        # WriteTokens and TrainBpe account for bad input themselves. Any other step would lose it unseen.
-        if problem := batch.problem(rejects_handled=with_rejects):
-            raise BeamTokError(problem)
-        if batch.origin and batch.receipt and batch.receipt.rejects and not with_rejects:
-            left_out = batch.origin.shard.source, batch.receipt.rejects
-            logging.getLogger("beam_tok").warning("%r: %d bad records left out; with_rejects gives them", *left_out)
-        extra = {"tokenizer": stamp_of(batch.settings)} if stamp else {}
-        return [record | extra for record in batch.records.to_pylist()]
-
-    rows = show_rows(records.batches, fields | records.kept, to_dicts, records)
+    """The rows of the batches. With `with_rejects`, the result is a pair of the rows and the rejects."""
+    rows = show_rows(records.batches, fields | records.kept, _to_dicts, records)
     if not with_rejects:
         return rows
-    return rows, records.batches | "Rejects" >> beam.FlatMap(lambda batch: batch.rejects).with_output_types(Reject)
+    rejects = [
+        batches | f"Rejects{number}" >> beam.FlatMap(lambda batch: batch.rejects).with_output_types(Reject)
+        for number, batches in enumerate((records.batches, *records.accounts))
+        if batches.windowing == records.batches.windowing
+    ]
+    return rows, rejects[0] if len(rejects) == 1 else rejects | "AllRejects" >> beam.Flatten()
 
 
-def stamp_of(settings: dict[str, Any]) -> str:
-    """How a row was encoded, so that WriteTokens still knows after a user's own steps."""
-    return settings["tokenizer"] + "+eos" * settings["eos"]
+def stamp_of(encoding: Encoding) -> str:
+    """A row's `tokenizer` field. It says how the row was encoded, so WriteTokens still knows after a user's step.
+
+    >>> stamp_of(Encoding("0123abcd", bos=None, eos=2, specials="text"))
+    '0123abcd+eos=2'
+    """
+    ids = [f"+{name}={index}" for name, index in (("bos", encoding.bos), ("eos", encoding.eos)) if index is not None]
+    return encoding.tokenizer + "".join(ids) + "+parse" * (encoding.specials == "parse")
 
 
-def settings_in(stamp: str) -> dict[str, Any]:
-    return {"tokenizer": stamp.removesuffix("+eos"), "eos": stamp.endswith("+eos")}
+def encoding_in(stamp: str) -> Encoding:
+    tokenizer, *flags = stamp.split("+")
+    try:
+        ids = {name: int(index) for name, index in (flag.split("=") for flag in flags if flag != "parse")}
+    except ValueError:
+        raise BeamTokError(f"a row's field 'tokenizer' is {stamp!r}, which is not what Encode gives") from None
+    return Encoding(tokenizer, ids.get("bos"), ids.get("eos"), "parse" if "parse" in flags else "text")
+
+
+def _to_dicts(batch: Batch) -> list[dict[str, Any]]:
+    rows, stamp = batch.records.to_pylist(), batch.encoding and {"tokenizer": stamp_of(batch.encoding)}
+    return [row | stamp for row in rows] if stamp else rows
 
 
 class _RowRun:

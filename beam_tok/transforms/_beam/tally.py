@@ -1,4 +1,4 @@
-"""Distributed counting in bounded memory: count on each worker, then sum by hash partition."""
+"""The counting steps of `tables.tally`, on Beam."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -6,74 +6,73 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_tok.tables.parcels import Parcel, pack
-from beam_tok.tables.word_table import BUCKETS, WordCounter, WordTable
+from beam_tok.tables.parcels import Parcel
+from beam_tok.tables.tally import Finish, PartialCounts, count_partitions, sum_partition
 from beam_tok.transforms._beam.runners import spill_folder
 
-Finish = Callable[[WordTable], WordTable] | None
-_SHARES = 8  # partitions come in multiples of this, so that workers get equal numbers of them
+
+def as_list(inputs: Any) -> list[beam.PCollection]:
+    """A transform's input, which is one collection or a tuple of them."""
+    return [inputs] if isinstance(inputs, beam.PCollection) else list(inputs)
 
 
 class Tally(beam.PTransform):
-    """Count what `add(counter, element, *side_inputs)` finds, as parcels that hold each word once.
+    """Count what `add(counter, element, *side_inputs)` adds for each element of several collections.
 
-    `add` may yield outputs of its own, which come as the second of the two results. `finish` maps the sums.
+    The first result is parcels in which each word occurs once, after `finish` has been applied to their sums. The
+    second is a list with a collection for each input, of whatever `add` yields.
     """
 
     def __init__(self, add: Callable[..., Any], *side_inputs: Any, max_memory: int, finish: Finish = None) -> None:
         super().__init__()
-        self._add, self._side_inputs, self._finish = add, side_inputs, finish
-        self._counter_size = min(max(max_memory // 4, 1 << 20), 256 << 20)
+        self._add, self._side_inputs, self._max_memory, self._finish = add, side_inputs, max_memory, finish
 
-    def expand(self, elements: beam.PCollection) -> Any:
-        spill = spill_folder(elements.pipeline)
-        count = beam.ParDo(_Count(self._add, self._counter_size, spill), *self._side_inputs)
-        counted = elements | "Count" >> count.with_outputs("parcels", "sizes", main="notes")
-        split = beam.ParDo(_Split(min(self._counter_size // 4, 16 << 20)), beam.pvalue.AsIter(counted.sizes))
+    def expand(self, inputs: Any) -> Any:
+        inputs = as_list(inputs)
+        spill, counted = spill_folder(inputs[0].pipeline), []
+        # Each input is counted on its own, because a local runner would hold all of a Flatten's input in memory.
+        for number, elements in enumerate(inputs):
+            count = beam.ParDo(_Count(self._add, self._max_memory, spill), *self._side_inputs)
+            counted.append(elements | f"Count{number}" >> count.with_outputs("parcels", "sizes", main="notes"))
+        parcels = counted[0].parcels if len(counted) == 1 else [own.parcels for own in counted] | beam.Flatten()
+        split = beam.ParDo(_Split(self._max_memory), *(beam.pvalue.AsIter(own.sizes) for own in counted))
         summed = (
-            counted.parcels
+            parcels
             | "Split" >> split.with_output_types(tuple[int, Any])
             | "Group" >> beam.GroupByKey()
-            | "Sum" >> beam.FlatMap(_sum, self._finish, spill)
+            | "Sum" >> beam.FlatMap(_sum, spill, self._finish)
         )
-        return summed, counted.notes
+        return summed, [own.notes for own in counted]
 
 
 class _Count(beam.DoFn):
-    def __init__(self, add: Callable[..., Any], counter_size: int, spill: str | None) -> None:
-        self._add, self._counter_size, self._spill = add, counter_size, spill
+    def __init__(self, add: Callable[..., Any], max_memory: int, spill: str | None) -> None:
+        self._add, self._max_memory, self._spill = add, max_memory, spill
 
     def start_bundle(self) -> None:
-        self._counter = WordCounter()
+        self._counts = PartialCounts(self._max_memory, self._spill)
 
     def process(self, element: Any, *side_inputs: Any) -> Iterator[Any]:
-        yield from self._add(self._counter, element, *side_inputs) or ()
-        if self._counter.size > self._counter_size:
+        yield from self._add(self._counts.counter, element, *side_inputs) or ()
+        if self._counts.is_full:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         size = 0
-        for parcel in pack(self._counter.drain(), self._spill):
+        for parcel in self._counts.drain():
             size += parcel.size
             yield beam.TaggedOutput("parcels", GlobalWindows.windowed_value(parcel))
         yield beam.TaggedOutput("sizes", GlobalWindows.windowed_value(size))
 
 
 class _Split(beam.DoFn):
-    """The number of partitions grows with the data, so each stays small enough to sum."""
+    def __init__(self, max_memory: int) -> None:
+        self._max_memory, self._partitions = max_memory, 0
 
-    def __init__(self, partition_size: int) -> None:
-        self._partition_size = partition_size
-        self._partitions = 0
-
-    def process(self, parcel: Parcel, sizes: Iterable[int]) -> Iterator[tuple[int, Any]]:
-        if not self._partitions:
-            self._partitions = min(_SHARES * (1 + sum(sizes) // (_SHARES * self._partition_size)), BUCKETS)
+    def process(self, parcel: Parcel, *sizes: Iterable[int]) -> Iterator[tuple[int, Any]]:
+        self._partitions = self._partitions or count_partitions(sum(map(sum, sizes)), self._max_memory)
         return parcel.split(self._partitions)
 
 
-def _sum(partition: tuple[int, Iterable[Parcel]], finish: Finish, spill: str | None) -> Iterator[Parcel]:
-    counter = WordCounter()
-    for parcel in partition[1]:
-        counter.add_table(parcel.open())
-    return pack(map(finish, counter.drain()) if finish else counter.drain(), spill)
+def _sum(partition: tuple[int, Iterable[Parcel]], spill: str | None, finish: Finish) -> Iterator[Parcel]:
+    return sum_partition(partition[1], spill, finish)

@@ -1,0 +1,212 @@
+"""The steps that turn collections of records, or of counted words, into one table of words."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from beam_tok import storage
+from beam_tok.corpus.batch import Batch
+from beam_tok.corpus.columns import converted
+from beam_tok.corpus.finding import absolute, find_files
+from beam_tok.dataset import counts
+from beam_tok.errors import BeamTokError
+from beam_tok.options import WEIGHT_SCALE, CountOptions, analyser_name
+from beam_tok.tables.weighting import unscaled
+from beam_tok.tables.word_table import WordCounter
+from beam_tok.text.analysers import require_installed
+from beam_tok.text.pattern import current_pattern, read_pattern
+from beam_tok.text.texts import Texts
+from beam_tok.training.counting import count_words
+from beam_tok.training.trainers import sum_totals
+from beam_tok.transforms._beam.elements import value_of
+from beam_tok.transforms._beam.gather import gather
+from beam_tok.transforms._beam.guard import Account, in_global_window, judge
+from beam_tok.transforms._beam.large_arguments import PackedPattern
+from beam_tok.transforms._beam.lineage import Words, lineage_of, look_upstream
+from beam_tok.transforms._beam.records import text_records
+from beam_tok.transforms._beam.tally import Tally
+
+WORD_FIELDS = {"word": str, "count": int}
+Weights = dict[str, tuple[str, float]]  # By source or field value: the name that it was given under, and its factor.
+
+
+class _Note(NamedTuple):
+    """What counting one batch shows, apart from its words."""
+
+    account: Account | None
+    totals: dict[str, int]
+    weights_used: set[str]
+
+
+def words_upstream(rows: beam.PCollection) -> list[Words]:
+    """The counts that these rows come from. The list is empty if the rows are records."""
+    found = look_upstream(rows).found
+    words = [own for own in found if isinstance(own, Words)]
+    if words and len(words) < len(found):
+        raise BeamTokError("one collection mixes counted words with records: give them as a tuple of two collections")
+    return words
+
+
+def counted_with(inputs: list[beam.PCollection]) -> CountOptions | None:
+    """The options of the CountWords that all these rows come from, if there is one."""
+    found = words_upstream(inputs[0]) if len(inputs) == 1 else []
+    return found[0].options if len(found) == 1 else None
+
+
+def table_of(rows: beam.PCollection, options: CountOptions) -> Words:
+    """The table of the rows that CountWords gave with these options, after any steps of the user's."""
+    if isinstance(words := lineage_of(rows), Words):
+        return words
+    return count_all([rows], replace(options, sample=1, weights=(), weight_field=None), "text")
+
+
+def count_all(inputs: list[beam.PCollection], options: CountOptions, text_field: str) -> Words:
+    pipeline, upstream = inputs[0].pipeline, [words_upstream(rows) for rows in inputs]
+    earlier = [words for found in upstream for words in found]
+    if all(upstream) and text_field != "text":
+        raise BeamTokError("these words are counted already, so `text_field` does not apply")
+    splitting = _agree_on_splitting(earlier, options)
+    sources = []
+    for number, (rows, found) in enumerate(zip(inputs, upstream, strict=True)):
+        if not rows.is_bounded:
+            raise BeamTokError("words can be counted only in a bounded collection, not in a stream")
+        label = f"Gather{number}"
+        sources += [_word_batches(rows, found, label)] if found else _text_batches(rows, options, text_field, label)
+    sources = [in_global_window(batches, f"Unwindow{number}") for number, batches in enumerate(sources)]
+
+    weights: Any = {name: (name, factor) for name, factor in options.weights}
+    if weights and not options.weight_field:
+        paths = [(absolute(name), name, factor) for name, factor in options.weights]
+        weights = beam.pvalue.AsSingleton(pipeline | beam.Impulse() | "Weigh" >> beam.Map(_weigh_files, paths))
+    tally = Tally(
+        _add_words, options, splitting["pattern"], weights, max_memory=int(options.max_memory), finish=unscaled
+    )
+    parcels, notes = tuple(sources) | "Words" >> tally
+    sides = map(beam.pvalue.AsIter, [*notes, *(words.totals for words in earlier)])
+    totals = pipeline | "BeginTotals" >> beam.Impulse() | "Totals" >> beam.Map(_check_and_sum, options, *sides)
+    return Words("the output of CountWords", splitting, totals, options, parcels)
+
+
+def require_same_parsing(words: Words, options: CountOptions) -> None:
+    if (parsed := words.splitting.get("parsed_tokens", [])) != options.parsed_tokens:
+        how = f"`specials` parse, for the tokens {' '.join(parsed)}" if parsed else "special tokens as ordinary text"
+        raise BeamTokError(f"{words.name} was counted with {how}: match that, or count again")
+
+
+def _text_batches(rows: beam.PCollection, options: CountOptions, text_field: str, label: str) -> list[beam.PCollection]:
+    require_installed(options.analysers)
+    keep = (options.weight_field,) if options.weight_field not in (None, "source") else ()
+    records = text_records(rows, text_field=text_field, id_field=None, keep=keep, label=label)
+    accounts = (own | f"{label}Account{n}" >> beam.Map(Batch.without_rows) for n, own in enumerate(records.accounts))
+    return [records.batches, *accounts]
+
+
+def _word_batches(rows: beam.PCollection, upstream: list[Words], label: str) -> beam.PCollection:
+    if (words := lineage_of(rows)) and words.batches:
+        return words.batches
+    source = storage.printable(upstream[0].name) if len(upstream) == 1 else ""
+
+    def to_batch(elements: list[Any], _timestamps: list[int]) -> Batch:
+        try:
+            table = counts.checked(
+                pa.record_batch({name: [value_of(e, name) for e in elements] for name in WORD_FIELDS})
+            )
+        except (pa.ArrowException, OverflowError) as error:
+            raise BeamTokError(f"rows of `word` and `count` must hold text and whole numbers: {error}") from None
+        return Batch(table.append_column("source", pa.repeat(source, len(table))))
+
+    return gather(rows, to_batch, lambda _element: 64, label)
+
+
+def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str, Any]:
+    # The launcher fixes the word split, so that workers with another version of `regex` cannot disagree.
+    # Stored counts bring their own split, so that they stay usable when Unicode grows.
+    pattern = earlier[0].splitting.get("pattern", "") if earlier else current_pattern()
+    splitting = {
+        "normalize": options.normalize,
+        "analysers": list(map(analyser_name, options.analysers)),
+        "parsed_tokens": options.parsed_tokens,
+        "pattern": PackedPattern(pattern),
+    }
+    for words in earlier:
+        if options.sample < 1 or options.weight_field:
+            raise BeamTokError(f"{words.name} holds counts, not records: give `sample` or `weight_field` when counting")
+        require_same_parsing(words, options)
+        for name in ("normalize", "analysers"):
+            if (found := words.splitting.get(name)) != splitting[name]:
+                shown = (", ".join(found) or "none") if isinstance(found, list) else found
+                raise BeamTokError(
+                    f"{words.name} was counted with another `{name}` ({shown}): match it, or count again"
+                )
+        if words.splitting.get("pattern") != pattern:
+            raise BeamTokError(f"{words.name} was counted with another word split: count again")
+    try:
+        read_pattern(pattern)
+    except ValueError:
+        raise BeamTokError(f"{earlier[0].name} was counted with another word split: count again") from None
+    return splitting
+
+
+def _weigh_files(_impulse: bytes, weights: list[tuple[str, str, float]]) -> Weights:
+    """If a file matches two weights, the one that matches fewer files applies."""
+    matches = [
+        (
+            {storage.canonical(file.path) for file in find_files(path).files} | set(counts.counts_named(path)),
+            name,
+            factor,
+        )
+        for path, name, factor in weights
+    ]
+    matches.sort(key=lambda match: -len(match[0]))
+    return {storage.printable(path): (name, factor) for paths, name, factor in matches for path in paths}
+
+
+def _add_words(
+    counter: WordCounter, batch: Batch, options: CountOptions, pattern: str, weights: Weights
+) -> Iterator[_Note]:
+    names, totals = batch.records.schema.names, Counter(rejects=len(batch.rejects))
+    if not names:  # Only the account is left of a batch from before a user's step.
+        yield _Note(Account.of(batch), totals, set())
+        return
+    scaled, weights_used = _weigh_records(batch, options.weight_field, weights)
+    totals["weighted"] = int(np.any(scaled != WEIGHT_SCALE))
+    if "text" not in names:
+        counter.add(Texts.from_arrow(batch.records["word"]).spans, batch.records["count"].to_numpy() * scaled)
+        yield _Note(None, totals, weights_used)
+        return
+    counted = count_words(counter, Texts.from_arrow(batch.records["text"]), scaled, options, pattern)
+    totals.update(counted._asdict(), records=len(batch))
+    receipt = batch.receipt._replace(with_specials=counted.with_specials)
+    yield _Note(Account.of(replace(batch, receipt=receipt)), totals, weights_used)
+
+
+def _weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, set[str]]:
+    """Each record's weight in parts of WEIGHT_SCALE, and the names of the weights that applied."""
+    if not weights:
+        return WEIGHT_SCALE, set()
+    column = converted(batch.records[field or "source"], pa.string()).dictionary_encode(null_encoding="encode")
+    values = column.dictionary.to_pylist()
+    if not field:  # A weight may name a file by another link than the input did.
+        values = [storage.printable(storage.canonical(source)) if source else "" for source in values]
+    found = [weights.get(value, ("", 1)) for value in values]
+    scaled = np.array([round(factor * WEIGHT_SCALE) for _, factor in found], np.int64)
+    return scaled[column.indices.to_numpy()], {name for name, _ in found}
+
+
+def _check_and_sum(_impulse: bytes, options: CountOptions, *sides: Iterable[Any]) -> dict[str, int]:
+    """Each side holds notes, or the totals of words that were counted earlier."""
+    items = [item for side in sides for item in side]
+    notes = [item for item in items if isinstance(item, _Note)]
+    judge(note.account for note in notes if note.account)
+    used = set().union(*(note.weights_used for note in notes))
+    for name, _ in options.weights:
+        if name not in used:
+            what = f"value of {options.weight_field!r}" if options.weight_field else "input"
+            raise BeamTokError(f"`weights` names {name!r}, which is no {what} here")
+    totals = sum_totals(item.totals if isinstance(item, _Note) else item for item in items)
+    return totals | {"weighted": min(totals["weighted"], 1)}

@@ -1,0 +1,68 @@
+"""Reads fields from a user's own elements, which may be dicts, named tuples, rows or other objects."""
+
+from collections.abc import Mapping
+from types import UnionType
+from typing import Any, Union
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.typehints import arrow_type_compatibility, schemas
+from apache_beam.utils.timestamp import Timestamp
+
+from beam_tok.corpus.columns import storable, to_column, type_of
+from beam_tok.errors import BeamTokError
+from beam_tok.transforms._beam.lineage import Fields
+
+
+def fields_of(rows: beam.PCollection) -> Fields:
+    try:
+        fields = dict(schemas.named_fields_from_element_type(rows.element_type))
+    except (TypeError, ValueError):
+        return {}  # no schema
+    for name, hint in getattr(rows.element_type, "__annotations__", {}).items():
+        if isinstance(hint, UnionType):  # Beam reads `int | None` as Any, but knows the older spelling
+            fields[name] = Union[hint.__args__]  # noqa: UP007
+    return fields
+
+
+def arrow_types(fields: Fields) -> dict[str, pa.DataType | None]:
+    """None where the schema does not say, and the values must."""
+    types: dict[str, pa.DataType | None] = {}
+    for name, kind in fields.items():
+        try:
+            schema = schemas.named_fields_to_schema([(name, kind)])
+            types[name] = arrow_type_compatibility.arrow_schema_from_beam_schema(schema).types[0]
+        except (TypeError, ValueError, NotImplementedError):
+            types[name] = None
+    return types
+
+
+def kept_columns(elements: list[Any], types: Mapping[str, pa.DataType | None]) -> dict[str, pa.Array]:
+    values = {name: [_plain(value_of(element, name)) for element in elements] for name in types}
+    return {name: to_column(values[name], kind or storable(type_of(values[name]))) for name, kind in types.items()}
+
+
+def as_dict(element: Any) -> dict[str, Any]:
+    if isinstance(element, dict):
+        return element
+    return element._asdict() if hasattr(element, "_asdict") else getattr(element, "__dict__", {})
+
+
+def value_of(element: Any, name: str) -> Any:
+    try:
+        return element[name] if isinstance(element, dict) else getattr(element, name)
+    except (KeyError, AttributeError):
+        found = f"the fields {', '.join(as_dict(element))}" if as_dict(element) else f"type {type(element).__name__}"
+        raise BeamTokError(f"expected elements with a field {name!r}, but found one with {found}") from None
+
+
+def column_of(elements: list[Any], name: str) -> list[Any]:
+    """A field that elements need not have."""
+    return [element.get(name) if isinstance(element, dict) else getattr(element, name, None) for element in elements]
+
+
+def _plain(value: Any) -> Any:
+    """Beam's own values, as Arrow knows them."""
+    if isinstance(value, Timestamp):
+        return value.to_utc_datetime(has_tz=True)
+    return {name: _plain(item) for name, item in value._asdict().items()} if hasattr(value, "_asdict") else value

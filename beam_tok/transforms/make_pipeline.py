@@ -1,0 +1,94 @@
+"""make_pipeline: a pipeline from Beam's command-line options, with the defaults that suit our transforms."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, SetupOptions, StandardOptions
+from apache_beam.runners import create_runner
+
+from beam_tok.errors import BeamTokError
+from beam_tok.jit.threads import cores
+from beam_tok.transforms._beam.runners import environment_of, is_local, is_runner, temp_folder
+
+_LOCAL_ENGINE = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+
+
+def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
+    """A pipeline for flags such as `--runner=FlinkRunner`. With no flags, it runs here on every core.
+
+    Workers that start in a container are sent this package, unless the flags say how they get it.
+    """
+    options = _OptionsWithKeptViews(list(args))
+    _refuse_unknown(args)
+    standard, direct = options.view_as(StandardOptions), options.view_as(DirectOptions)
+    if not standard.runner or is_runner(create_runner(standard.runner), "SwitchingDirectRunner"):
+        # DirectRunner would first try to download Prism, with no timeout. FnApiRunner is what it falls back on.
+        standard.runner = _LOCAL_ENGINE
+        if not any(arg.startswith("--direct_num_workers") for arg in args):
+            direct.direct_num_workers = cores()
+        # It warns that workers in one process cannot run in parallel, but ours release the GIL.
+        logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_is_not_about_workers)
+    pipeline = beam.Pipeline(options=options)
+    if not is_local(pipeline):
+        _send_package(pipeline)
+    return pipeline
+
+
+def beam_flags() -> dict[str, bool]:
+    """Each of Beam's flags, with whether it takes a value."""
+    recorder = _FlagRecorder()
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(recorder)  # Despite its underscore, this is the hook that Beam documents.
+    return recorder.flags
+
+
+class _FlagRecorder:
+    """Stands in for an argument parser."""
+
+    def __init__(self) -> None:
+        self.flags: dict[str, bool] = {}
+
+    def add_argument(self, *flags: str, action: Any = None, **_settings: Any) -> None:
+        self.flags |= dict.fromkeys(flags, action not in ("store_true", "store_false", "store_const", "count"))
+
+    add_value_provider_argument = add_argument
+
+    def add_argument_group(self, *_args: Any, **_settings: Any) -> "_FlagRecorder":
+        return self
+
+    add_mutually_exclusive_group = add_argument_group
+
+
+class _OptionsWithKeptViews(PipelineOptions):
+    """Beam builds an argument parser for each view, ten times a step. Views share their values, so one will do."""
+
+    def view_as(self, cls: type) -> Any:
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
+def _send_package(pipeline: beam.Pipeline) -> None:
+    from beam_tok.transforms._beam.shipping import pack_wheel
+
+    setup, options = pipeline.options.view_as(SetupOptions), pipeline.options.get_all_options()
+    environment, packages = environment_of(pipeline), setup.extra_packages or []
+    has_own_image = options["sdk_container_image"] or (environment == "DOCKER" and options["environment_config"])
+    if environment != "HERE" and not has_own_image and not any("beam_tok-" in name for name in packages):
+        setup.extra_packages = [*packages, pack_wheel(temp_folder(pipeline))]
+
+
+def _refuse_unknown(args: Sequence[str]) -> None:
+    """Beam only logs an option that it does not know, and accepts any prefix of one that it does know."""
+    flags = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
+    known = beam_flags() if flags else {}
+    for flag in flags:
+        if flag not in known:
+            raise BeamTokError(f"no such option: {flag}")
+
+
+def _is_not_about_workers(record: logging.LogRecord) -> bool:
+    return "direct_num_workers" not in str(record.msg)
