@@ -6,13 +6,15 @@ from typing import Any
 
 import click
 
+from beam_tok.corpus.formats import FORMATS
 from beam_tok.options import (
     ANALYSERS,
     DEFAULT_VOCAB_SIZE,
-    FORMATS,
     MODELS,
     NORMALISATIONS,
     RECORDS,
+    ROLES,
+    SPECIALS,
     UNITS,
     ReadOptions,
     TrainOptions,
@@ -21,10 +23,21 @@ from beam_tok.options import (
 Decorator = Callable[[Any], Any]
 _DEFAULTS = {field.name: field.default for group in (TrainOptions, ReadOptions) for field in fields(group)}
 _DEFAULTS["vocab_size"] = DEFAULT_VOCAB_SIZE
-_FLAGS: dict[str, str] = {}
 
 
-class PipelineCommand(click.Command):
+class Command(click.Command):
+    """Refuses an option that is given twice. Click would silently keep only the last value."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        _, _, in_order = self.make_parser(context).parse_args(list(args))
+        for option in in_order:
+            is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if is_single and in_order.count(option) > 1 and not context.resilient_parsing:
+                raise click.UsageError(f"{option.opts[-1]} is given more than once, but takes one value")
+        return super().parse_args(context, args)
+
+
+class PipelineCommand(Command):
     """Sets Beam's own options aside as `beam_args`, and refuses any that neither side knows."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
@@ -37,7 +50,7 @@ class PipelineCommand(click.Command):
             flag, equals, _ = rest[0].partition("=")
             known, taken = ours, own_args
             if flag.startswith("--") and flag not in ours:
-                from beam_tok.transforms._beam.runners import beam_flags
+                from beam_tok.transforms.make_pipeline import beam_flags
 
                 known, taken = beam_flags(), beam_args
                 if flag not in known:
@@ -55,13 +68,8 @@ def chosen(group: type, given: dict[str, Any]) -> dict[str, Any]:
     return {field.name: given[field.name] for field in fields(group) if given.get(field.name) not in (None, ())}
 
 
-def flag_for(name: str) -> str:
-    return _FLAGS[name]
-
-
 def _option(flag: str, text: str, name: str | None = None, **settings: Any) -> Decorator:
     name = name or flag[2:].replace("-", "_")
-    _FLAGS[name] = flag
     if default := _DEFAULTS.get(name):
         text += f"  [default: {default}]"
     return click.option(flag, name, help=text, default=None, **settings)
@@ -104,6 +112,13 @@ as_json = click.option("--json", is_flag=True, help="Print the summary as one li
 no_samples = click.option("--no-samples", is_flag=True, help="Show no records in the report.")
 
 
+specials = _option(
+    "--specials",
+    "Encode text that spells a special token as ordinary text, or parse it into that token's id.",
+    type=click.Choice(SPECIALS),
+)
+
+
 def unit(text: str) -> Decorator:
     return _option("--unit", text, type=click.Choice(UNITS))
 
@@ -118,15 +133,14 @@ tokenizer = click.option(
 )
 
 training = _together(
-    _option("--model", "The kind of vocabulary.", type=click.Choice(MODELS)),
+    _option("--model", "The kind of vocabulary.", type=click.Choice(list(MODELS))),
     _option("--vocab-size", "Tokens in all, special ones included.", type=_number_or_word, metavar="N|auto"),
     _option("--merges", "Merges to learn, in place of --vocab-size.", type=int, metavar="N"),
     unit("What is assembled into whole tokens first."),
     _option("--min-frequency", "Merge no pair rarer than this.", type=int, metavar="N"),
     _option("--min-char-rate", "Give no id to a character rarer than this.", type=float, metavar="R"),
     _option("--max-token-length", "In characters.", type=int, metavar="N"),
-    _option("--special-token", "Reserve an id. Repeatable.", "special_tokens", multiple=True, metavar="TOKEN"),
-    *(_option(f"--{role}-token", "Rename it.", metavar="TOKEN") for role in ("unk", "bos", "eos", "pad")),
+    _option("--require-chars", "Give these characters ids, however rare they are.", metavar="TEXT"),
     _option("--analyse-on-encode", "Store a model that uses its analysers in encoding too.", is_flag=True),
     _option("--byte-fallback", "Spell unknown characters in bytes, not as <UNK>.", is_flag=True),
 )
@@ -147,19 +161,21 @@ counting = _together(
     ),
     _option("--normalize", "Unicode normal form.", type=click.Choice(NORMALISATIONS)),
     _option("--max-memory", "What merge selection may hold.", metavar="SIZE"),
+    _option("--special-token", "Reserve an id. Repeatable.", "special_tokens", multiple=True, metavar="TOKEN"),
+    *(_option(f"--{role}-token", "Rename it. Roles may share a token.", metavar="TOKEN") for role in ROLES),
 )
 
 reading = _together(
     _option("--text-field", "The field or column that holds the text.", metavar="NAME"),
     _option("--id-field", "The one that holds the record's id.", metavar="NAME"),
-    _option("--format", "Of all inputs, whatever their names.", type=click.Choice(FORMATS)),
+    _option("--format", "Of all inputs, whatever their names.", type=click.Choice(list(FORMATS))),
     _option("--record", "What a record of plain text is.", type=click.Choice(RECORDS)),
     _option("--encoding", "Of text and JSON Lines, such as cp874 or utf-16.", metavar="NAME"),
     _option("--max-record-size", "Reject larger records.", metavar="SIZE"),
     _option("--max-reject-rate", "Fail a file with a larger share of bad records.", type=float, metavar="R"),
 )
 
-encoding = _together(
+writing = _together(
     _option(
         "--keep-column",
         "Carry an input column along. Repeatable.",
@@ -167,7 +183,8 @@ encoding = _together(
         multiple=True,
         metavar="NAME",
     ),
-    click.option("--eos", is_flag=True, help="End each record with <EOS>."),
+    click.option("--bos", is_flag=True, help="Start each record with the BOS id."),
+    click.option("--eos", is_flag=True, help="End each record with the EOS id."),
     click.option("--prune", is_flag=True, help="Remove the rows of files that are no longer among the inputs."),
     click.option("--dry-run", is_flag=True, help="List what would be done."),
     _option("--max-unk-rate", "Exit with 3 if more of the new characters are unknown.", type=float, metavar="R"),

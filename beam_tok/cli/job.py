@@ -7,55 +7,73 @@ from typing import Any
 
 from beam_tok import storage
 from beam_tok.cli import summary
-from beam_tok.cli.display import Phase, announce_compiling
 from beam_tok.cli.flags import chosen
-from beam_tok.cli.process import DRIFTED
-from beam_tok.cli.terminal import note, say
-from beam_tok.corpus.shards import absolute, find_shards, paths_named
-from beam_tok.dataset.counts import counts_named
+from beam_tok.cli.process import DRIFTED, STARTED
+from beam_tok.cli.terminal import Phase, announce_compiling, note, say
+from beam_tok.corpus.finding import absolute, find_files
 from beam_tok.options import ReadOptions
 
-Given = dict[str, Any]  # the command's options, by name
+Given = dict[str, Any]  # The command's options, by name.
 
 
 class Job:
-    def __init__(self, given: Given, started: float) -> None:
+    def __init__(self, given: Given, started: float = STARTED) -> None:
+        from beam_tok.dataset.counts import counts_named
+
         announce_compiling()
         self.given, self._started = given, started
         self.output = storage.canonical(given["output"])
         self.reading = chosen(ReadOptions, given)
-        self._pipeline = None
+        self.is_local = True
+        self._pipeline, self._has_steps = None, False
         inputs = [absolute(name) for name in given["inputs"]]
-        if given["beam_args"]:  # they also say how to reach object stores
-            from beam_tok.transforms._beam.runners import require_reachable
+        if given["beam_args"]:  # These also say how to reach object stores, so the pipeline must exist from the start.
+            from beam_tok.transforms._beam.runners import is_local, require_reachable
 
             require_reachable(self.pipeline, *inputs, self.output)
+            self.is_local, self._has_steps = is_local(self.pipeline), False
         counts = {name: counts_named(name) for name in inputs}
         self.counts = sorted({folder for folders in counts.values() for folder in folders})
-        self.corpora = [name for name in inputs if not counts[name] or paths_named(name)]
+        self.corpora = [name for name in inputs if not counts[name] or find_files(name).files]
         self.phases: list[Phase] = []
-        self.staging: list[str] = []
-        self.results: dict[str, Callable[[], dict[str, Any]]] = {}  # by section of the summary
+        self.clean_ups: list[Callable[[], None]] = []  # These are called if the pipeline fails.
+        self.results: dict[str, Callable[[], Any]] = {}  # Each gives a section of the summary, once the job has run.
 
     @property
     def pipeline(self) -> Any:
-        """Importing Beam takes a second, which a run with nothing to do is spared."""
+        """The pipeline, to add steps to. Importing Beam takes a second, which a run with nothing to do is spared."""
         if self._pipeline is None:
-            from beam_tok.transforms._beam.runners import make_pipeline
+            from beam_tok.transforms.make_pipeline import make_pipeline
 
             self._pipeline = make_pipeline(self.given["beam_args"])
+        self._has_steps = True
         return self._pipeline
 
-    def corpus_size(self) -> int:
-        return sum(shard.size for shard in find_shards(self.corpora, ReadOptions(**self.reading)))
+    def read_corpus(self, phase: str, keep_columns: tuple[str, ...] = ()) -> tuple[Any, int]:
+        """The rows of all the input files, and the files' size. A mistake in the inputs is found before Beam starts."""
+        from beam_tok.corpus.shards import find_shards, refuse_unused_options
+
+        options = ReadOptions(**self.reading)
+        shards, skipped = find_shards(self.corpora, options)
+        refuse_unused_options(shards, options)
+        size = sum(shard.size for shard in shards)
+        self.phases.append(("bytes", phase, size))
+        self.results["skipped"] = lambda: skipped
+
+        from beam_tok.transforms.read_corpus import ReadToMeasure
+
+        return self.pipeline | ReadToMeasure(self.corpora, **self.reading | {"keep_columns": keep_columns}), size  # type: ignore[arg-type]
 
     def finish(self) -> int:
-        """Run any steps, print the summary, and give the exit code."""
-        if self._pipeline and self._pipeline.transforms_stack[0].parts:
+        """Run any steps, print the summary, and return the exit code."""
+        if self._has_steps:
             from beam_tok.cli.launch import launch
 
-            if not launch(self._pipeline, self.phases, self.staging):
+            if not launch(self._pipeline, self.phases, self.clean_ups):
                 return 0
+        return self.print_summary()
+
+    def print_summary(self) -> int:
         results: dict[str, Any] = {name: fetch() for name, fetch in self.results.items()}
         results["seconds"] = round(time.monotonic() - self._started, 2)
         for line in [json.dumps(results, ensure_ascii=False)] if self.given["json"] else summary.lines(results):

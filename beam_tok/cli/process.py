@@ -1,6 +1,7 @@
 """The process around a command: quiet logs, one-line errors, signals and exit codes."""
 
 import atexit
+import gc
 import io
 import logging
 import os
@@ -8,18 +9,20 @@ import re
 import signal
 import sys
 import time
+from importlib.abc import MetaPathFinder
 from typing import NoReturn
 
 import click
 
-from beam_tok.cli import start_up
 from beam_tok.cli.terminal import note
 from beam_tok.errors import BeamTokError
 
 FAILED, MISUSED, DRIFTED = 1, 2, 3
 STARTED = time.monotonic()
-_RELAYED = re.compile(r"(?:BeamTokError|OSError|Error(?=: \[Errno)): (.+)")
+_RELAYED = re.compile(r"(?:BeamTokError|DamagedSettings|OSError|Error(?=: \[Errno)): (.+)")
 _STEP = re.compile(r" \[while running .*")
+# Beam, Arrow and Numba import these if they can, and do without if they cannot. No local job uses them.
+_UNUSED = ("pandas", "cffi", "pymongo", "bson", "apache_beam.io.gcp.bigquery")
 
 
 class Stopped(BaseException):
@@ -35,9 +38,10 @@ def run_as_process(command: click.Command) -> NoReturn:
     if not debug:
         logging.disable()
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    start_up.prepare(sys.argv)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    _shorten_start_up(sys.argv)
+    for number in (getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)):
+        if signal.getsignal(number) != signal.SIG_IGN or number.name != "SIGHUP":  # nohup asks us to ignore SIGHUP.
+            signal.signal(number, _stop)
     try:
         code = command.main(prog_name="beam-tok", standalone_mode=False) or 0
         sys.stdout.flush()
@@ -62,11 +66,41 @@ def run_as_process(command: click.Command) -> NoReturn:
     os._exit(code)
 
 
+def _shorten_start_up(args: list[str]) -> None:
+    """These settings are for the command's own process. A user's program is never touched."""
+    gc.set_threshold(1_000_000)  # importing Beam and Numba makes many objects and almost no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    if not any("://" in arg or arg.startswith(("--runner", "--analyser")) for arg in args):
+        sys.meta_path.insert(0, _Without())
+
+
+class _Without(MetaPathFinder):
+    def find_spec(self, name: str, *_rest: object) -> None:
+        if name in _UNUSED:
+            raise ModuleNotFoundError(f"beam-tok does without {name}", name=name)
+
+
 def _stop(number: int, _frame: object) -> NoReturn:
     raise Stopped(number)
 
 
 def cause_of(error: Exception) -> str:
+    """The one line to print for an error."""
+    return with_flags(_message_of(error))
+
+
+def with_flags(message: str) -> str:
+    """Spell the options in a message as the command line does: `vocab_size` becomes --vocab-size."""
+    from beam_tok.cli.main import cli
+
+    options = (
+        param for command in cli.commands.values() for param in command.params if isinstance(param, click.Option)
+    )
+    flags = {f"`{option.name}`": option.opts[-1] for option in options}
+    return re.sub(r"`\w+`", lambda name: flags.get(name[0], name[0]), message)
+
+
+def _message_of(error: Exception) -> str:
     """Our own message, even if Beam has wrapped it in a worker's traceback."""
     message = str(error).strip()
     if isinstance(error, BeamTokError | OSError):

@@ -18,6 +18,11 @@ def warnings(results: dict[str, Any]) -> Iterator[str]:
             f"warning: {len(lookalikes):,} new files may be edited copies of shards whose rows stay, "
             f"such as {lookalikes[0]}; if they are, --prune removes the rows of all files not among the inputs"
         )
+    if old := (results.get("dataset") or results.get("verified") or {}).get("version_1_shards"):
+        yield (
+            f"warning: {old:,} shards have the Parquet encoding of beam_tok 0.1, which Spark and DuckDB 1.4 cannot "
+            "read; beam-tok verify --repair rewrites them"
+        )
     if "dataset" not in results:
         return
     if copies := results["dataset"]["identical_shards"]:
@@ -44,24 +49,27 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
         "merges": "merges",
         "words": "words",
     }
-    expected = "words" if options["model"] == "word" else "cluster_merges"
+    expected = "words" if vocabulary["words"] else "cluster_merges"
     division = " + ".join(
         f"{vocabulary[key]:,} {name}" for key, name in parts.items() if vocabulary[key] or key == expected
     )
-    yield _line("trained on", _records_counted(corpus, f"{corpus['characters']:,} characters"))
+    characters = f"{corpus['characters']:,} characters{' after weighting' * corpus['weighted']}"
+    yield _line("trained on", _records_counted(corpus, characters))
+    yield from _specials_lines(corpus)
     yield _line("vocabulary", f"{vocabulary['size']:,} = {division}")
     if vocabulary["short_by"]:
         what = "word" if vocabulary["words"] else "pair"
         cause = f"too little text, as no further {what} occurs {options['min_frequency']} times"
         sampled = training["rounds"] and not training["rounds"][-1]["exact"]
         yield _line("", f"{vocabulary['short_by']:,} fewer than asked: {'the sample ran out' if sampled else cause}")
-    if any(not played["exact"] for played in training["rounds"]):
+    if any(not own["exact"] for own in training["rounds"]):
         yield _line("merges", _how_chosen(training["rounds"]))
     yield _line("tokenizer", training["path"])
 
 
 def _counts_lines(index: dict[str, Any]) -> Iterator[str]:
     yield _line("counted", _records_counted(index["corpus"], f"{index['words']:,} distinct words"))
+    yield from _specials_lines(index["corpus"])
     yield _line("counts", index["path"])
 
 
@@ -90,9 +98,37 @@ def _dataset_lines(manifest: dict[str, Any]) -> Iterator[str]:
     yield _line("", f"<UNK> rate {totals['unk'] / tokens:.4%} ({totals['unk']:,} tokens)")
     if totals["fallback"]:
         yield _line("", f"{totals['fallback']:,} characters ({totals['fallback'] / characters:.4%}) spelled in bytes")
+    yield from _specials_lines(totals)
     if totals["rejects"]:
         yield _line("rejected", f"{totals['rejects']:,} records, kept in {folder}/_rejected")
     yield _line("dataset", folder)
+
+
+def _specials_lines(totals: dict[str, int]) -> Iterator[str]:
+    if totals["with_specials"]:
+        yield _line("", f"{totals['with_specials']:,} records spell a special token, which stays text; see --specials")
+
+
+def _skipped_lines(paths: list[str]) -> Iterator[str]:
+    if paths:
+        yield _line("skipped", f"{len(paths):,} notes or unfinished files, such as {paths[0]}")
+
+
+def _repairs_lines(repairs: dict[str, Any]) -> Iterator[str]:
+    numbers = {
+        "markers rebuilt": repairs["markers_rebuilt"],
+        "shards rewritten": repairs["shards_rewritten"],
+        "damaged parts moved to _damaged/": len(repairs["parts_set_aside"]),
+    }
+    yield _line("repaired", ", ".join(f"{number:,} {name}" for name, number in numbers.items() if number) or "nothing")
+
+
+def _verified_lines(verified: dict[str, Any]) -> Iterator[str]:
+    yield _line("sound", f"{verified['shards']:,} shards, {verified['records']:,} records")
+    yield _line("problems", f"{len(verified['problems']):,}")
+    if not verified["has_success"]:
+        yield _line("", "there is no _SUCCESS; the next encode that finishes will write it")
+    yield _line("dataset", verified["path"])
 
 
 def _records_counted(corpus: dict[str, int], size: str) -> str:
@@ -103,12 +139,10 @@ def _records_counted(corpus: dict[str, int], size: str) -> str:
 
 def _how_chosen(rounds: list[dict[str, Any]]) -> str:
     spans, done = [], 0
-    for played in rounds:
-        if played["merges"]:
-            spans.append(
-                f"{done + 1:,}-{done + played['merges']:,} on {'exact counts' if played['exact'] else 'a sample'}"
-            )
-            done += played["merges"]
+    for own in rounds:
+        if own["merges"]:
+            spans.append(f"{done + 1:,}-{done + own['merges']:,} on {'exact counts' if own['exact'] else 'a sample'}")
+            done += own["merges"]
     advice = "" if rounds[-1]["exact"] else "; the table never fitted, so raise --max-memory for an exact tail"
     return ", ".join(spans) + advice
 
@@ -118,6 +152,9 @@ def _line(label: str, text: str) -> str:
 
 
 _SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
+    "skipped": _skipped_lines,
+    "repairs": _repairs_lines,
+    "verified": _verified_lines,
     "counts": _counts_lines,
     "training": _training_lines,
     "would_train": lambda tokenizer: [_line("would train", tokenizer["path"])],

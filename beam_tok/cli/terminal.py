@@ -1,7 +1,18 @@
-"""Writing to the terminal, where users' text must not act as control codes."""
+"""What the user sees: lines in which users' text cannot act as control codes, and progress bars."""
 
+import contextlib
+import functools
+import json
 import re
 import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from beam_tok import progress
+from beam_tok.errors import BeamTokError
+
+Phase = tuple[str, str, int]  # The task that workers report on, the label to show, and the total.
 
 # Controls, line separators and bidirectional overrides; and the surrogates that stand for bad bytes.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -17,4 +28,75 @@ def say(line: str) -> None:
 
 
 def note(line: str) -> None:
-    print(inert(f"beam-tok: {line}"), file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # After SIGHUP, the terminal is gone.
+        print(inert(f"beam-tok: {line}"), file=sys.stderr, flush=True)
+
+
+def quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def typed_text(argument: str) -> str:
+    """An argument's bytes, read as UTF-8 whatever the locale."""
+    try:
+        return argument.encode("utf-8", "surrogateescape").decode()
+    except UnicodeError:
+        raise BeamTokError("TEXT is not valid UTF-8") from None
+
+
+@functools.cache
+def announce_compiling() -> None:
+    """Say so, once, if Numba finds nothing in its cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _event: Any) -> None:
+            if not self.said:
+                self.said = True
+                note("compiling for this machine, which takes some seconds the first time that a step is used")
+
+        def on_end(self, _event: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+@contextlib.contextmanager
+def progress_bars(phases: list[Phase]) -> Iterator[None]:
+    """A bar for each phase, on a terminal only. Reports fill the phases of their task in turn."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich import filesize
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns: tuple[Any, ...] = (
+        *Progress.get_default_columns()[:3],
+        "{task.fields[amount]}",
+        TimeElapsedColumn(),
+    )
+    bars = Progress(*columns, console=Console(stderr=True), transient=True)
+    for place, (_, label, total) in enumerate(phases):
+        bars.add_task(label, total=total, start=place == 0, visible=place == 0, amount="")
+    lock = threading.Lock()
+
+    def advance(task: str, amount: int) -> None:
+        with lock:
+            mine = [bar for bar, phase in zip(bars.tasks, phases, strict=True) if phase[0] == task]
+            if not mine or not amount:
+                return
+            bar = next((bar for bar in mine if bar.completed < (bar.total or 0)), mine[-1])
+            done = int(bar.completed) + amount
+            bars.start_task(bar.id)
+            shown = filesize.decimal(done) if task == "bytes" else f"{done:,}"
+            bars.update(bar.id, completed=done, visible=True, amount=shown)
+
+    progress.listeners.append(advance)
+    try:
+        with bars:
+            yield
+    finally:
+        progress.listeners.remove(advance)

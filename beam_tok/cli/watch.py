@@ -22,7 +22,7 @@ def watch(inputs: list[str], reading: ReadOptions, encode: Callable[[], object])
         while True:
             spent = time.process_time()
             try:
-                shards = find_shards(inputs, reading, required=False)
+                shards = find_shards(inputs, reading, required=False).shards
                 state = hash(tuple(shard[:3] for shard in shards if shard.settled))
                 if state != handled or time.monotonic() > retry_at:
                     handled, retry_at = state, float("inf")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.model import Model
 
 WIDTH, HEIGHT = 640, 220
 _POINTS = 200
@@ -21,7 +21,7 @@ def training_curve(model: Model, training: dict[str, Any], joined: list[list[int
         [len(parts) - 1 for parts in joined], np.int64
     )
     tokens = training["corpus"]["characters"] - np.concatenate(([0], np.cumsum(saved)))
-    return Curve(model.first_merged + np.arange(len(tokens)), tokens)
+    return Curve(model.size - len(joined) + np.arange(len(tokens)), tokens)
 
 
 def plot(curves: dict[int, Curve]) -> dict[str, Any]:

@@ -10,12 +10,14 @@ import jinja2
 import numpy as np
 
 from beam_tok import __version__, storage
+from beam_tok.dataset.ledger import key_for
 from beam_tok.errors import BeamTokError
 from beam_tok.report.curve import plot, training_curve
-from beam_tok.report.inspection import SCRIPTS, Inspection
+from beam_tok.report.inspection import SCRIPTS
+from beam_tok.report.measuring import Measurements
 from beam_tok.report.usage import Usage, totals
 from beam_tok.text.texts import Texts
-from beam_tok.tokenizer.bpe.model import Model
+from beam_tok.tokenizer.model import BYTE_TOKENS
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
 _MARK = b'<meta name="generator" content="beam_tok'
@@ -31,12 +33,13 @@ class Request:
     scope: str = ""  # which records were measured, in words
     share: float = 1  # of them, to inspect closely
     samples: bool = True
-    checks_input: bool = True  # whether bad input ends the job here, as no other step will see to it
+    specials: str = "text"
+    dataset_version: str = ""
 
-    def is_wanted(self) -> bool:
-        """Whether the page is missing, or shows records that it should not."""
-        page = storage.read(self.path)
-        return page is None or (not self.samples and _NO_SAMPLES not in page[:1000])
+    def is_up_to_date(self, manifest: dict[str, Any]) -> bool:
+        """Whether the page is there, describes the dataset as it is now, and shows no records that it should not."""
+        head = (storage.read(self.path) or b"")[:1000]
+        return version_of(manifest).encode() in head and (self.samples or _NO_SAMPLES in head)
 
     def check_target(self) -> None:
         if os.path.isdir(self.path):
@@ -47,23 +50,27 @@ class Request:
                     raise BeamTokError(f"{self.path} is there already and is not a report: move it away first")
 
 
-def render(
-    request: Request, tokenizers: list[Tokenizer], usages: list[Usage], inspection: Inspection | None = None
-) -> bytes:
+def version_of(manifest: dict[str, Any]) -> str:
+    """A hash that changes whenever a dataset's rows do."""
+    return key_for(" ".join(name for shard in manifest["shards"] for name in shard["files"]))
+
+
+def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements | None = None) -> bytes:
     columns = [{"name": name, "size": own.vocab_size} for name, own in zip(request.names, tokenizers, strict=True)]
     curves = {}
     for number, (column, tokenizer) in enumerate(zip(columns, tokenizers, strict=True)):
         model, training = tokenizer.model, tokenizer.training
         column["training"] = training
-        if training and isinstance(model, Model) and len(model.merges):
-            joined = model.spell_pieces()[1]
+        column["weighted"] = bool(training and (training["corpus"].get("weighted") or training["options"]["weights"]))
+        if training and (joined := model.merged_ids()):
             curves[number] = training_curve(model, training, joined)
             first = training["vocabulary"]["cluster_merges"]
             merges = zip(joined[first : first + _MOST_ROWS], training["merge_counts"][first:], strict=False)
             column["merges"] = [([model.tokens[part] for part in parts], count) for parts, count in merges]
 
     content: dict[str, Any] = {"columns": columns, "curve": plot(curves) if curves else None}
-    if inspection and usages[0].by_source:
+    if measured and measured.usages[0].lengths.any():
+        usages, inspection = measured
         for column, tokenizer, usage, counts in zip(columns, tokenizers, usages, inspection.counts, strict=True):
             column |= _usage_of(tokenizer, usage, request.samples) | {"inspected": counts.sum(0).tolist()}
         by_size = np.argsort(-inspection.counts[0, :, 0], kind="stable")
@@ -78,7 +85,9 @@ def render(
             )
             by_rank = dict(reversed(firsts + seconds))  # a record shows once, though it may be of two kinds
             texts = [by_rank[rank] for rank in dict.fromkeys(rank for rank, _ in firsts + seconds)]
-            content["samples"] = [[_coloured(own, text) for own in tokenizers] for text in texts[:_MOST_SAMPLES]]
+            content["samples"] = [
+                [_coloured(own, text, request.specials) for own in tokenizers] for text in texts[:_MOST_SAMPLES]
+            ]
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("beam_tok.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -88,14 +97,16 @@ def render(
 
 
 def _usage_of(tokenizer: Tokenizer, usage: Usage, with_text: bool) -> dict[str, Any]:
-    reserved = len(tokenizer.model.reserved) if isinstance(tokenizer.model, Model) else 0
-    unused = np.flatnonzero(usage.uses[reserved:] == 0) + reserved
+    tokens = tokenizer.model.tokens
+    reserved = {"", *BYTE_TOKENS, *(token.content for token in tokenizer.model.added_tokens if token.special)}
+    unused = [tokens[index] for index in np.flatnonzero(usage.uses == 0).tolist() if tokens[index] not in reserved]
     unknown = sorted(usage.unknown.items(), key=lambda item: (-item[1], item[0]))
     return {
         "totals": sum(usage.by_source.values(), totals()).tolist(),
         "unknown": [item for item in unknown if with_text or len(item[0]) == 1][: _MOST_ROWS // 2],
         "unused": len(unused),
-        "unused_tokens": [tokenizer.model.tokens[index] for index in unused[:: len(unused) // _MOST_ROWS + 1]],
+        "unused_tokens": unused[:: len(unused) // _MOST_ROWS + 1],
+        "measured": int(usage.lengths.sum()),
     }
 
 
@@ -106,7 +117,7 @@ def _by_input(usages: list[Usage]) -> list[tuple[str, list[list[int]]]]:
     for number, usage in enumerate(usages):
         for source, counts in usage.by_source.items():
             rows[os.path.dirname(source) if by_folder else source][number] += counts
-    named = zip(storage.told_apart(list(rows)), (counts.tolist() for counts in rows.values()), strict=True)
+    named = zip(storage.strip_common_folders(list(rows)), (counts.tolist() for counts in rows.values()), strict=True)
     return sorted(named, key=lambda row: (row[1][0][1] / max(row[1][0][2], 1), row[0]))
 
 
@@ -116,9 +127,9 @@ def _lengths(usages: list[Usage]) -> list[tuple[int, int, list[int]]]:
     return [(1 << n >> 1, (1 << n) - 1, counts[n].tolist()) for n in range(filled[0], filled[-1] + 1)]
 
 
-def _coloured(tokenizer: Tokenizer, text: str) -> list[dict[str, Any]]:
+def _coloured(tokenizer: Tokenizer, text: str, specials: str) -> list[dict[str, Any]]:
     """The text in stretches, each with its ids. Tokens that share a character share a stretch."""
-    encoder = tokenizer.new_encoder()
+    encoder = tokenizer.new_encoder(specials)
     encoded, starts, ends = encoder.locate(Texts.from_string(text))
     text, shown = encoded.texts.joined(), 0
     stretches: list[dict[str, Any]] = []

@@ -1,0 +1,124 @@
+"""`beam-tok encode`."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import beam_tok
+from beam_tok import storage
+from beam_tok.cli import flags
+from beam_tok.cli.job import Given, Job
+from beam_tok.errors import BeamTokError
+
+if TYPE_CHECKING:
+    from beam_tok.dataset.update import Update
+
+_CHOICES = ("bos", "eos", "specials", "prune", "overwrite", "max_unk_rate")
+
+
+@click.command(cls=flags.PipelineCommand)
+@flags.tokenizer
+@flags.inputs_and_output("DATASET", "Folder of Parquet files to write.")
+@flags.writing
+@flags.specials
+@click.option("--watch", is_flag=True, help="Keep running, and encode files as they arrive.")
+@flags.reading
+def encode(**given: Any) -> int:
+    """Encode to Parquet those files that DATASET lacks, or that have changed."""
+    job = Job(given)
+    tokenizer = beam_tok.Tokenizer.load(given["tokenizer"])
+    if given["watch"]:
+        return _watch(job, tokenizer)
+    add_encoding(job, tokenizer, job.output)
+    return job.finish()
+
+
+def update_for(job: Job, dataset: str) -> Update:
+    from beam_tok.dataset.update import Update
+
+    if job.counts:
+        raise BeamTokError(f"{job.counts[0]} holds counts, which can be trained on but not encoded")
+    return Update.of(job.corpora, dataset, watching=job.given.get("watch", False), **_choices(job.given), **job.reading)
+
+
+def add_encoding(job: Job, tokenizer: Any, dataset: str) -> Any:
+    """Bring the dataset up to date. `tokenizer` is loaded, or is a collection, or is None in a dry run.
+
+    Return the collection of the one manifest, or None if no pipeline is needed.
+    """
+    from beam_tok.dataset import ledger
+    from beam_tok.dataset.batch_encoder import encoding_of
+    from beam_tok.dataset.finishing import finish_run
+
+    update, is_loaded = update_for(job, dataset), isinstance(tokenizer, beam_tok.Tokenizer)
+    encoding = encoding_of(tokenizer, update.encode) if is_loaded else None
+    if job.given["dry_run"]:
+        plan = update.begin(encoding, dry_run=True).plan.to_json(prune=update.run.prune)
+        job.results |= {"plan": lambda: plan | {"dry_run": True}, "skipped": lambda: plan["skipped"]}
+        return None
+
+    # Planning here spares a local run with nothing to do the import of Beam. Otherwise a worker plans.
+    begun = update.begin(encoding) if is_loaded and (job.is_local or update.watching) else None
+    if update.watching and begun and not begun.plan.to_encode and not ledger.list_markers(dataset):
+        return None
+    stored: dict[str, Any] = {}
+
+    def manifest() -> dict[str, Any]:
+        stored.update(stored or storage.read_json(f"{dataset}/{ledger.MANIFEST_FILE}"))
+        return stored
+
+    job.results |= {
+        "plan": lambda: manifest()["last_run"]["plan"] | {"dry_run": False},
+        "skipped": lambda: manifest()["last_run"]["plan"]["skipped"],
+        "dataset": lambda: _shortened(manifest(), dataset),
+    }
+    if begun and not begun.plan.to_encode:
+        stored.update(finish_run(begun, []))
+        return None
+    step = beam_tok.UpdateDataset(job.corpora, tokenizer, dataset, **_choices(job.given), **job.reading)
+    step.update, step.begun = update, begun if job.is_local else None
+    size = sum(shard.size for shard in begun.plan.to_encode) if begun else job.phases[0][2] if job.phases else 0
+    job.phases.append(("bytes", "encoding", size))
+    job.clean_ups.append(update.run.abandon)
+    return job.pipeline | step
+
+
+def _watch(job: Job, tokenizer: beam_tok.Tokenizer) -> int:
+    from beam_tok.cli.watch import watch
+    from beam_tok.dataset.ledger import MANIFEST_FILE
+
+    given, manifest = job.given, f"{job.output}/{MANIFEST_FILE}"
+    if given["overwrite"] or given["dry_run"] or given["prune"]:
+        # With `prune`, a folder that is unmounted for a moment would lose its rows.
+        raise BeamTokError("`watch` cannot go with `overwrite`, `prune` or `dry_run`: do that in a run of its own")
+    job.given = given | {"dry_run": True}
+    add_encoding(job, tokenizer, job.output)  # A mistake in the options should end the command at once.
+
+    def one_pass() -> None:
+        job, before = Job(given, time.monotonic()), storage.describe(manifest)
+        try:
+            add_encoding(job, tokenizer, job.output)
+            if "dataset" in job.results:
+                job.finish()
+        except Exception:
+            if "dataset" in job.results and storage.describe(manifest) != before:  # The other files are done.
+                job.print_summary()
+            raise
+
+    return watch(job.corpora, update_for(job, job.output).reading, one_pass)
+
+
+def _choices(given: Given) -> dict[str, Any]:
+    return {name: given[name] for name in _CHOICES}
+
+
+def _shortened(manifest: dict[str, Any], dataset: str) -> dict[str, Any]:
+    """The manifest without the lists that grow with the number of shards."""
+    last_run = {name: value for name, value in manifest["last_run"].items() if name != "plan"}
+    return {name: value for name, value in manifest.items() if name != "shards"} | {
+        "last_run": last_run,
+        "path": dataset,
+    }

@@ -1,0 +1,17 @@
+"""`beam-tok segment`."""
+
+import click
+
+import beam_tok
+from beam_tok.cli import flags
+from beam_tok.cli.terminal import announce_compiling, quoted, say, typed_text
+
+
+@click.command(cls=flags.Command)
+@click.argument("text")
+@flags.unit("What to split into.")
+def segment(text: str, unit: str | None) -> None:
+    """Show the characters, graphemes or clusters of TEXT, with offsets."""
+    announce_compiling()
+    for piece, start, end in beam_tok.segment(typed_text(text), unit or "cluster"):
+        say(f"{f'{start}-{end}':<11}{quoted(piece)}")

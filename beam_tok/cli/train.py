@@ -1,0 +1,43 @@
+"""`beam-tok train`."""
+
+from typing import Any
+
+import click
+
+import beam_tok
+from beam_tok import storage
+from beam_tok.cli import flags
+from beam_tok.cli.count import read_inputs
+from beam_tok.cli.job import Job
+from beam_tok.options import TrainOptions
+
+_SHOWN = ("fingerprint", "options", "corpus", "vocabulary", "rounds")
+
+
+@click.command(cls=flags.PipelineCommand)
+@flags.inputs_and_output("TOKENIZER", "Folder to write.")
+@flags.training
+@flags.counting
+@flags.specials
+@flags.reading
+def train(**given: Any) -> int:
+    """Train a tokenizer on any mix of text and stored counts."""
+    job = Job(given)
+    add_training(job, job.output)
+    return job.finish()
+
+
+def add_training(job: Job, folder: str) -> Any:
+    """Return the collection of the one tokenizer."""
+    from beam_tok.tokenizer.folder import TRAINING_FILE
+
+    step = beam_tok.TrainBpe(folder, overwrite=job.given["overwrite"], **flags.chosen(TrainOptions, job.given))
+    trained = read_inputs(job) | step
+    job.phases.append(("merges", "merging", step.options.merges or step.options.most_tokens))
+
+    def result() -> dict[str, Any]:
+        record = storage.read_json(f"{folder}/{TRAINING_FILE}")
+        return {name: record[name] for name in _SHOWN} | {"path": folder}
+
+    job.results["training"] = result
+    return trained
