@@ -26,7 +26,7 @@ def shared():
 @pytest.fixture(scope="session")
 def tokenizer():
     """Trained on the sample, with byte fallback, so that any text decodes as written."""
-    return train_files(SAMPLE, byte_fallback=True, special_tokens=("<|sep|>", "the", "school"))
+    return train_files(SAMPLE, byte_fallback=True, special_tokens=("<|sep|>", "<|im_start|>", "<|im_end|>"))
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +34,11 @@ def tokenizer_folder(tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved") / "tokenizer"
     tokenizer.save(folder)
     return folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow"):
+        need(os.environ.get("BEAM_TOK_TEST_SLOW"), "slow; set $BEAM_TOK_TEST_SLOW, as .ci/run does")
 
 
 def pytest_sessionfinish():

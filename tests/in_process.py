@@ -5,40 +5,24 @@ import random
 import numpy as np
 
 from beam_tok.options import TrainOptions
-from beam_tok.tables.sampling import WHOLE
-from beam_tok.tables.symbol_table import list_pairs, to_symbols
+from beam_tok.tables.parcels import pack
 from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.pattern import current_pattern
-from beam_tok.text.scanner import scanner_for
 from beam_tok.text.texts import Texts
-from beam_tok.training.alphabet import lay_foundation
-from beam_tok.training.finishing import to_tokenizer
-from beam_tok.training.rounds import Training, play_round
+from beam_tok.training.executor import Threads
+from beam_tok.training.train import train_on_words, trainer_for
 
 
-def tally(parts):
+def parcels_of(word_counts):
     counter = WordCounter()
-    for spans, weights in parts:
-        counter.add(spans, weights)
-    return list(counter.drain())
-
-
-def begin(word_counts, **options):
-    """The word tables, and the state before the first round."""
-    options = TrainOptions(**options)
-    words = Texts.from_bytes([word.encode() for word in word_counts])
-    counts = np.array(list(word_counts.values()))
-    units = WordCounter()
-    units.add_pieces(scanner_for(options.unit, current_pattern()), words, counts)
-    foundation = lay_foundation(units.drain(), options, current_pattern())
-    return tally([(words.spans, counts)]), Training(options, foundation, {"records": 0, "rejects": 0})
+    counter.add(Texts.from_bytes([word.encode() for word in word_counts]).spans, np.array(list(word_counts.values())))
+    return list(pack(counter.drain(), None))
 
 
 def train_on_counts(word_counts, **options):
-    tables, training = begin(word_counts, **options)
-    symbols = [to_symbols(training.model, table) for table in tables]
-    pairs = tally(map(list_pairs, symbols))
-    return to_tokenizer(play_round(training, lambda: symbols, lambda: pairs, threshold=WHOLE, rounds_left=0))
+    options = TrainOptions(**options)
+    threads = Threads(workers=1, max_memory=options.max_memory, spill=None)
+    return train_on_words(threads, trainer_for(options, current_pattern()), parcels_of(word_counts), [{}])[0]
 
 
 def merges_of(tokenizer):

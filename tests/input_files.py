@@ -22,9 +22,9 @@ def zstd(data):
 def read(path, pieces=None, **options):
     """A file's records, rejects and failure, read whole or in some number of slices."""
     options = ReadOptions(**options)
-    (shard,) = shards.find_shards([str(path)], options)
+    (shard,) = shards.find_shards([str(path)], options).shards
     slices = [shards.Slice(shard, n, pieces) for n in range(pieces)] if pieces else shards.slices_of(shard, options)
-    batches = [batch for piece in slices for batch in read_slice(piece, options, {}, digest=False)]
+    batches = [batch for piece in slices for batch in read_slice(piece, options, {})]
     records = [record for batch in batches for record in batch.records.select(["id", "text"]).to_pylist()]
     return records, [reject for batch in batches for reject in batch.rejects], batches[-1].receipt.failure
 

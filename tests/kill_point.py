@@ -8,9 +8,7 @@ import signal
 from beam_tok.cli.main import cli
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(
-    ["beam_tok.cli.jobs", "beam_tok.transforms.train_bpe", "beam_tok.transforms.update_dataset"]
-)
+_PROCESSES.set_forkserver_preload([f"beam_tok.transforms.{name}" for name in ("train_bpe", "update_dataset")])
 
 
 def dies_at(point, folder, *args):

@@ -73,7 +73,7 @@ def test_it_runs_on_workers_and_goes_with_its_counts(tmp_path):
     cli("count", SAMPLE, "-o", tmp_path / "counts", *both, *SEPARATE_PROCESSES)
     trained = command("train", tmp_path / "counts", "-o", tmp_path / "a", *both)["training"]
     assert trained["fingerprint"] == train(sample_texts(), analysers=["korean", "thai"]).fingerprint
-    with pytest.raises(BeamTokError, match=r"another --analyser \(korean, thai\)"):
+    with pytest.raises(BeamTokError, match=r"another `analysers` \(korean, thai\)"):
         command("train", tmp_path / "counts", "-o", tmp_path / "b")
     (inherited,) = collect(
         lambda p: p | ReadCorpus(SAMPLE) | CountWords(analysers="thai") | TrainBpe(analyse_on_encode=True)

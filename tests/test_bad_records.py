@@ -61,7 +61,7 @@ def test_the_library_gives_rejects_as_a_second_output(tokenizer, tmp_path):
     path = saved(tmp_path, "a.jsonl", JSONL + b"{\n")
     (reject,) = collect(lambda pipeline: (pipeline | ReadCorpus(path, with_rejects=True))[1])
     assert reject.raw == b"{\n"
-    with pytest.raises(BeamTokError, match="max-reject-rate"):
+    with pytest.raises(BeamTokError, match="max_reject_rate"):
         collect(lambda pipeline: pipeline | ReadCorpus(path))
     own = [{"text": "a"}, {"text": None}]
     assert len(collect(lambda p: (p | beam.Create(own) | Encode(tokenizer, with_rejects=True))[1])) == 1

@@ -7,6 +7,8 @@ import pyarrow.fs
 import pytest
 from conftest import provided
 from jobs import SAMPLE, cli, command, error_of, free_port, json_in, rows_of, serving
+from random_text import phrases
+from test_finding import GLOBS, TREE
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +53,30 @@ def test_everything_works_on_s3(cloud, tmp_path):
     ids = [sorted(row["token_ids"] for row in rows_of(folder / "tokens")) for folder in (local, remote)]
     assert ids[0] == ids[1] and len(decoded.splitlines()) == len(ids[0])
     assert (remote / "tokens/_SUCCESS").exists() and not (remote / "tokens/_tmp").exists()
+    assert "3 shards" in cli("verify", "s3://bucket/out/tokens", "--repair", python=python).stdout
     assert "does not exist" in error_of("train", "s3://bucket/nowhere", "-o", tmp_path / "t", python=python)
+
+
+def test_globs_mean_what_they_do_on_a_disk(cloud):
+    python, store, _ = cloud
+    for name in TREE:
+        with store.open_output_stream(f"bucket/tree [1]/{name}") as file:
+            file.write(b"a")
+    program = (
+        "import sys; from beam_tok.corpus.finding import find_files\n"
+        "for glob in sys.argv[1:]: print(*sorted(f.path.split('/')[-1][0] for f in find_files(glob).files), sep='')"
+    )
+    globs = [f"s3://bucket/tree [1]/{glob}".rstrip("/") for glob in GLOBS]
+    assert subprocess.check_output([python, "-c", program, *globs], text=True).split() == list(GLOBS.values())
+
+
+def test_a_second_round_keeps_the_endpoint(cloud, tmp_path):
+    python, store, here = cloud
+    (tmp_path / "in.txt").write_text("\n".join(phrases(1, 3000)))
+    train = ["train", tmp_path / "in.txt", "-o", "s3://bucket/rounds", "--max-memory", "200K", "--merges", 170]
+    closed_port = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
+    assert "on a sample" in cli(*train, f"--s3_endpoint_url=http://{here}", python=python, env=closed_port).stdout
+    assert store.get_file_info("bucket/rounds/tokenizer.json").is_file
 
 
 # Runs a command, and keeps what Dataflow would have been sent.

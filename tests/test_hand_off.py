@@ -23,7 +23,7 @@ def out(tmp_path_factory):
     os.environ.update(OFFLINE, HF_DATASETS_CACHE=str(folder / "cache"))
     more = write_jsonl(folder / "more.jsonl", [{"text": ""}, {"text": None}, {"text": "Ω <pad> " * 20_000}])
     names = ["--unk-token", "[?]", "--bos-token", "<s>", "--eos-token", "</s>", "--pad-token", "<pad>"]
-    command("run", SAMPLE, more, "-o", folder, "--max-reject-rate", 0.5, *names)
+    command("run", SAMPLE, more, "-o", folder, "--max-reject-rate", 0.5, "--specials", "text", *names)
     (folder / "tokens/_tmp/killed").mkdir(parents=True)
     (folder / "tokens/_tmp/killed/half-parquet").write_bytes(b"PAR1")
     assert list((folder / "tokens/_rejected").iterdir())
@@ -59,19 +59,35 @@ def by_beam(folder):
     return collect(lambda pipeline: pipeline | beam.io.ReadFromParquet(f"{folder}/*.parquet"))
 
 
-def by_spark(folder):
+def by_duckdb_1_4(folder):
+    program = (
+        "import duckdb, json, sys; assert duckdb.__version__.startswith('1.4.');"
+        "rows = duckdb.read_parquet(sys.argv[1] + '/*.parquet');"
+        "json.dump([dict(zip(rows.columns, row)) for row in rows.fetchall()], sys.stdout)"
+    )
+    environment = os.environ | {"PYTHONPATH": provided("BEAM_TOK_DUCKDB_1_4", "a folder with duckdb 1.4")}
+    return json.loads(subprocess.check_output([sys.executable, "-c", program, folder], env=environment))
+
+
+def by_spark_3_5(folder):
+    return by_spark(folder, "BEAM_TOK_PYSPARK_3")
+
+
+def by_spark(folder, variable="BEAM_TOK_PYSPARK"):
     program = (
         "import sys; from pyspark.sql import SparkSession;"
         "spark = SparkSession.builder.master('local[1]').config('spark.ui.enabled', 'false').getOrCreate();"
         "print(*spark.read.parquet(sys.argv[1]).toJSON().collect(), sep='\\n')"
     )
-    environment = os.environ | {"PYTHONPATH": provided("BEAM_TOK_PYSPARK", "Java, and a folder with pyspark")}
+    environment = os.environ | {"PYTHONPATH": provided(variable, "Java, and a folder with pyspark")}
     environment["SPARK_LOCAL_IP"] = "127.0.0.1"
     lines = subprocess.check_output([sys.executable, "-c", program, folder], env=environment).splitlines()
     return [json.loads(line) for line in lines if line.startswith(b"{")]
 
 
-@pytest.mark.parametrize("read", [by_datasets, by_duckdb, by_polars, by_pandas, by_beam, by_spark])
+@pytest.mark.parametrize(
+    "read", [by_datasets, by_duckdb, by_polars, by_pandas, by_beam, by_spark, by_spark_3_5, by_duckdb_1_4]
+)
 def test_every_reader_gets_the_same_rows(read, out):
     assert sorted(read(out / "tokens"), key=lambda row: (row["source"], row["id"])) == rows_of(out / "tokens")
 
@@ -85,7 +101,7 @@ def test_transformers_decodes_and_knows_the_special_tokens(out):
     assert len(theirs) == ours.vocab_size
     decoded = theirs.batch_decode([row["token_ids"] for row in rows_of(out / "tokens")])
     assert set(sample_texts()) < set(decoded)
-    assert theirs(["</s>", ""], padding=True)["input_ids"] == [ours.encode("</s>"), [3] * len(ours.encode("</s>"))]
+    assert theirs(["</s>", ""], padding=True)["input_ids"] == [[2], [3]]
 
 
 def test_the_padded_batches_example(out):

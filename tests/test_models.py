@@ -38,12 +38,12 @@ def test_word_keeps_the_commonest_words():
     tokenizer = train(sample_texts(), model="word", vocab_size=24)
     found = [word for text in sample_texts() for word in regex.findall(current_pattern(), text)]
     counts = Counter(part for word in found for part in regex.findall("(?s)^ |.+", word))
-    assert list(tokenizer.vocab)[4:] == sorted(counts, key=lambda word: (-counts[word], word))[:20]
+    assert list(tokenizer.vocab)[4:] == ["\n", *sorted(counts, key=lambda word: (-counts[word], word))[:19]]
     assert tokenizer.tokenize_with_offsets("the zebra")[2] == ("<UNK>", 0, 4, 9)
 
 
 def test_word_gives_no_special_id_to_text():
-    tokenizer = train(["the end the end"], model="word", special_tokens=["the"])
+    tokenizer = train(["the end the end"], model="word", special_tokens=["the"], specials="text")
     assert tokenizer.tokenize("the end") == ["<UNK>", " ", "end"]
 
 
@@ -96,7 +96,7 @@ def test_auto_merges_until_no_pair_is_frequent():
 
 
 @pytest.mark.parametrize(
-    "change", [{"passing": [2]}, {"merges": [[5, 99]]}, {"words": [7]}, {"pattern": "."}, {"format_version": 2}]
+    "change", [{"passing": [2]}, {"merges": [[5, 99]]}, {"alphabet": "aa"}, {"pattern": "."}, {"format_version": 3}]
 )
 def test_a_damaged_model_is_refused(change, tmp_path):
     train_on_counts({"abc": 5}, model="ngram").save(tmp_path)

@@ -47,7 +47,7 @@ LIBRARIES = [ids_by_tokenizers_0, ids_by_tokenizers_1, ids_by_transformers]
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_ids_agree_on_awkward_text(library, tokenizer, tokenizer_folder):
     texts = [*sample_texts(), *SPELLED_SPECIALS, *tricky_texts(0, 3000), "ก" * 700, " " * 600 + "a"]
-    assert library(tokenizer_folder, texts) == tokenizer.encode_batch(texts)
+    assert library(tokenizer_folder, texts) == tokenizer.encode_batch(texts, specials="parse")
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["unk", "byte fallback"])
@@ -81,7 +81,12 @@ def test_merges_equal_the_tokenizers_trainers(language, shared, tmp_path):
     theirs = tokenizers.Tokenizer(tokenizers.models.BPE())
     theirs.normalizer = tokenizers.normalizers.NFC()
     theirs.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(current_pattern()), "isolated")
-    settings = {"vocab_size": 8000, "min_frequency": 2, "max_token_length": 13}  # its limit is exclusive
+    settings = {
+        "vocab_size": 8000,
+        "min_frequency": 2,
+        "max_token_length": 13,
+        "initial_alphabet": ["\n"],
+    }  # its limit is exclusive
     trainer = tokenizers.trainers.BpeTrainer(special_tokens=list(ours.model.specials), show_progress=False, **settings)
     theirs.train_from_iterator(texts, trainer)
     expected = json.loads(theirs.to_str())["model"]["merges"]

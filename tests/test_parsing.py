@@ -55,7 +55,7 @@ def test_json_lines_agree_with_the_standard_library():
     records, rejected = [], []
     for line in raw:
         try:
-            records.append(parser._singly(line))
+            records.append(parser._parse_one(line))
         except Unreadable:
             rejected.append(line)
     parsed = parser.parse(lines)

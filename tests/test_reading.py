@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +10,9 @@ from jobs import encode_files, write_jsonl
 
 from beam_tok import BeamTokError
 from beam_tok.corpus.formats import lines
+from beam_tok.corpus.reading import read_slice
+from beam_tok.corpus.shards import Slice, find_shards
+from beam_tok.options import ReadOptions
 
 
 @pytest.mark.parametrize(
@@ -24,10 +28,10 @@ def test_formats_and_compressions(suffix, pack, tmp_path):
 @pytest.mark.parametrize("block", [7, 100, 1 << 20])
 def test_records_do_not_depend_on_the_slicing(block, tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "BATCH_SIZE", block)
-    data = b"a\n\nbb\r\n \n" + b"x" * 500 + b"\nc\n\xff\nlast"
+    data = b"a\n\nbb\r\n \n" + b"x" * 500 + b"\nc\n\xff\nd\re\r\r\r\nlast"
     path = saved(tmp_path, "a.txt", data)
     whole = read(path, max_record_size=300)
-    assert [record["text"] for record in whole[0]] == ["a", "bb", "c", "last"]
+    assert [record["text"] for record in whole[0]] == ["a", "bb", "c", "d", "e", "last"]
     assert [reject.position for reject in whole[1]] == [9, 512]
     for pieces in (2, 3, 7, 50, len(data)):
         records, rejects, failure = read(path, pieces, max_record_size=300)
@@ -74,5 +78,68 @@ def test_kept_columns_get_one_type_across_files(tokenizer, tmp_path):
         ("3", None, 0.5, None, "7", "c"),
         ("4", 2, None, None, None, "d"),
     ]
-    with pytest.raises(BeamTokError, match="no input has the column 'yaer'"):
+    with pytest.raises(BeamTokError, match="has the column 'yaer'"):
         encode_files(tmp_path / "in", tokenizer, tmp_path / "other", keep_columns=("yaer",))
+
+
+def largest_batch(path):
+    """The most bytes that Arrow holds at any time while the file is read, and the number of records."""
+    (shard,) = find_shards([str(path)], ReadOptions()).shards
+    before, most, records = pa.total_allocated_bytes(), 0, 0
+    for batch in read_slice(Slice(shard, 0, 1), ReadOptions(), {}):
+        most, records = max(most, pa.total_allocated_bytes() - before), records + len(batch)
+    return most, records
+
+
+def test_short_lines_under_a_long_path_make_small_batches(tmp_path):
+    (folder := tmp_path / ("a" * 200) / ("b" * 200)).mkdir(parents=True)
+    most, records = largest_batch(saved(folder, "a.txt", b"ab\n" * 1_000_000))
+    assert records == 1_000_000 and most < 60e6
+
+
+@pytest.mark.parametrize("encoding", [None, "DELTA_BYTE_ARRAY"])
+def test_a_parquet_file_that_repeats_one_long_text_makes_small_batches(encoding, tmp_path):
+    texts = pa.DictionaryArray.from_arrays([None] * 100 + [0] * 2000, ["long " * 60_000])
+    settings = {"use_dictionary": False, "column_encoding": encoding} if encoding else {}
+    table = pa.table({"text": texts.cast(pa.string()) if encoding else texts})
+    pq.write_table(table, tmp_path / "a.parquet", store_schema=False, **settings)
+    del table
+    most, records = largest_batch(tmp_path / "a.parquet")
+    assert records == 2000 and most < 300e6
+
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [[{f"key{n}": n} for n in range(30_000)]],
+        [[{f"key{file}-{n}": n} for n in range(200)] for file in range(2)],
+        [[nested(120), None]],
+        [[2**53 + 1], [0.5]],
+        [[{"a": [2**53 + 1]}], [{"a": [0.5]}]],
+    ],
+    ids=["new keys", "new keys by file", "deep", "long integer", "nested long integer"],
+)
+def test_irregular_kept_values_become_json_text(files, tokenizer, tmp_path):
+    for number, values in enumerate(files):
+        write_jsonl(
+            tmp_path / f"in/{number}.jsonl", ({"id": f"{n:05}", "text": "a", "k": v} for n, v in enumerate(values))
+        )
+    rows = encode_files(tmp_path / "in", tokenizer, tmp_path / "out", keep_columns="k")
+    assert [json.loads(row["k"] or "null") for row in rows] == [value for values in files for value in values]
+
+
+def test_a_wrong_text_field_fails_before_the_end_of_the_file(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"body": "a" * 200}] * 150_000)
+    for pieces in (1, 4):
+        _, rejects, failure = read(path, pieces)
+        assert "none of its first" in failure and "fields found: 'body'" in failure and len(rejects) < 30_000
+
+
+def test_ids_may_begin_late_in_a_file(tokenizer, tmp_path):
+    records = [{"text": "a", "pad": " " * 3000}] * 1000 + [{"text": "b", "url": "u"}]
+    rows = encode_files(write_jsonl(tmp_path / "a.jsonl", records), tokenizer, tmp_path / "out", id_field="url")
+    assert len(rows) == 1001 and rows[-1]["id"] == "u"

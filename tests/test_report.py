@@ -100,7 +100,7 @@ def test_the_curve_ends_at_the_corpus_as_encoded(model):
     for seed in range(30):
         counts = random_word_counts(seed)
         tokenizer = train_on_counts(counts, model=model, merges=10)
-        curve = training_curve(tokenizer.model, tokenizer.training, tokenizer.model.spell_pieces()[1])
+        curve = training_curve(tokenizer.model, tokenizer.training, tokenizer.model.merged_ids())
         assert curve.tokens[-1] == sum(len(tokenizer.encode(word)) * count for word, count in counts.items())
         assert curve.sizes[-1] == tokenizer.vocab_size
 

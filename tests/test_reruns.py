@@ -56,8 +56,10 @@ def test_a_relocated_corpus_is_known_again(relocate, encode, ids, tmp_path):
     relocate(tmp_path / "old", tmp_path / "new")
     shard(tmp_path / "new/b.jsonl", "b", "grown"), shard(tmp_path / "new/c.jsonl", "edited")
     plan = encode(tmp_path / "new")["plan"]
-    assert len(plan["moved"]) == 2 and plan["lookalikes"] == [f"{tmp_path}/old/c.jsonl"]
-    assert ids() == ["a", "b", "c", "edited", "grown"]
+    # A file that has grown replaces the original's rows only if the original is gone.
+    stayed = "c" if relocate is shutil.move else "bc"
+    assert sorted(plan["lookalikes"]) == [f"{tmp_path}/old/{name}.jsonl" for name in stayed]
+    assert ids() == sorted(["a", "b", *stayed, "edited", "grown"]) and len(plan["moved"]) == 3 - len(stayed)
 
     shard(tmp_path / "new/a.jsonl", "a again"), shard(tmp_path / "old/a.jsonl", "another file")
     encode(tmp_path / "new", tmp_path / "old/a.jsonl", "--prune")
@@ -86,7 +88,11 @@ def test_a_lost_or_cut_part_is_made_again(encode, ids, tmp_path):
 def test_other_settings_are_refused_even_with_nothing_to_do(encode, ids, tmp_path):
     corpus = shard(tmp_path / "a.jsonl", "a", lang="en")
     encode(corpus)
-    for flags, named in [(["--eos"], "--eos"), (["--keep-column", "lang"], "kept"), (["--id-field", "lang"], "--id")]:
+    for flags, named in [
+        (["--eos"], "`eos`"),
+        (["--keep-column", "lang"], "kept"),
+        (["--id-field", "lang"], "`id_field`"),
+    ]:
         with pytest.raises(BeamTokError, match=named):
             encode(corpus, *flags)
     command("train", SAMPLE, "-o", tmp_path / "other")
@@ -203,7 +209,7 @@ def test_a_file_compressed_in_place_or_renamed_and_added_to_is_not_doubled(encod
 
 def test_a_first_try_that_read_nothing_can_be_corrected(encode, ids, tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"id": "a1", "content": "words"}])
-    with pytest.raises(BeamTokError, match="--text-field"):
+    with pytest.raises(BeamTokError, match="`text_field`"):
         encode(path)
     encode(path, "--text-field", "content")
     assert ids() == ["a1"]

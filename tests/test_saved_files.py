@@ -53,11 +53,20 @@ def test_parquet_string_types(kind, tmp_path):
     assert read(tmp_path / "a.parquet") == (RECORDS, [], "")
 
 
-def test_only_a_line_feed_ends_a_record(tmp_path):
-    text = "a\u2028b\x85c\x0cd\re"
-    assert texts_in(saved(tmp_path, "a.txt", text.encode() + b"\n")) == [text]
+def test_only_line_feeds_and_carriage_returns_end_a_record(tmp_path):
+    text = "a\u2028b\x85c\x0cd"
+    assert texts_in(saved(tmp_path, "a.txt", text.encode() + b"\re\n")) == [text, "e"]
     assert texts_in(saved(tmp_path, "a.jsonl", json.dumps({"text": text}, ensure_ascii=False).encode())) == [text]
-    assert "carriage return alone" in read(saved(tmp_path, "mac.txt", PLAIN.replace(b"\n", b"\r")))[2]
+    for number in (3, -1):
+        assert texts_in(saved(tmp_path, "mac.txt", PLAIN.replace(b"\n", b"\r", number))) == TEXTS
+    assert "carriage return alone" in read(saved(tmp_path, "mac.jsonl", JSONL.replace(b"\n", b"\r")))[2]
+
+
+def test_archives_with_empty_streams_or_padding(tmp_path):
+    streams = [bz2.compress(part) for part in (PLAIN[:99], b"", PLAIN[99:])]
+    assert texts_in(saved(tmp_path, "a.txt.bz2", b"".join(streams))) == TEXTS
+    assert texts_in(saved(tmp_path, "a.txt.gz", gzip.compress(PLAIN) + bytes(1_000_000))) == TEXTS
+    assert "damaged" in read(saved(tmp_path, "b.txt.bz2", streams[0] + b"X" + streams[2][1:]))[2]
 
 
 def test_nfd_text_gives_the_same_tokenizer_and_ids(tokenizer, tmp_path):
@@ -77,7 +86,7 @@ def test_other_encodings(name, encoding, tmp_path):
     texts = (SAMPLE / f"{name}.txt").read_text("utf-8").encode(encoding, "ignore").decode(encoding).splitlines()
     path = saved(tmp_path, "a.txt", "\r\n".join(texts).encode(encoding))
     assert texts_in(path, encoding=encoding) == texts
-    with pytest.raises(BeamTokError, match="--encoding"):
+    with pytest.raises(BeamTokError, match="`encoding`"):
         train_files(path)
 
 
@@ -102,7 +111,7 @@ def test_numbers_and_booleans_keep_their_spelling(tokenizer, tmp_path):
 
 
 def test_utf_16_with_no_mark_is_not_read_as_nonsense(tmp_path):
-    with pytest.raises(BeamTokError, match="--encoding utf-16-le"):
+    with pytest.raises(BeamTokError, match="`encoding` utf-16-le"):
         train_files(saved(tmp_path, "a.txt", "Привет, мир\n".encode("utf-16-le")))
 
 

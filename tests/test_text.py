@@ -107,7 +107,7 @@ def test_the_quick_check_passes_over_no_character_that_may_change(form):
 
 
 def test_bad_arguments():
-    with pytest.raises(BeamTokError, match="unit must be one of"):
+    with pytest.raises(BeamTokError, match="`unit` must be one of"):
         segment("a", unit="syllable")
     with pytest.raises(BeamTokError, match="lone surrogate"):
         segment("a\ud800")

@@ -11,13 +11,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference
+import tokenizers
 from in_process import random_word_counts, train_on_counts
-from jobs import encode_files, json_in, sample_texts, train, write_jsonl
+from jobs import collect, encode_files, json_in, rows_of, sample_texts, train, write_jsonl
 from random_text import NORMALISATION_TRAPS, any_unicode, tricky_texts
 
-from beam_tok import BeamTokError, Tokenizer
+from beam_tok import BeamTokError, Encode, ReadCorpus, Tokenizer, WriteTokens
 from beam_tok.tokenizer.bpe import encoder, short_texts
-from beam_tok.tokenizer.bpe.hf_format import model_json
+from beam_tok.tokenizer.bpe.hf_format import tokenizer_json
 
 
 def test_ids_equal_the_references_on_random_models():
@@ -27,13 +28,13 @@ def test_ids_equal_the_references_on_random_models():
         letters = "".join(set("".join(counts))) * 8 + "zฮ "
         rng = random.Random(seed)
         texts = ["".join(rng.choices(letters, k=rng.randint(0, 60))) for _ in range(25)] * 2
-        content = model_json(tokenizer.model)
+        content = tokenizer_json(tokenizer.model)
         assert tokenizer.encode_batch(texts) == [reference.encode(text, content) for text in texts]
 
 
 def test_a_full_cache_changes_nothing(tokenizer, monkeypatch):
     texts = sample_texts() * 2
-    expected = [reference.encode(text, model_json(tokenizer.model)) for text in texts]
+    expected = [reference.encode(text, tokenizer_json(tokenizer.model)) for text in texts]
     monkeypatch.setattr(encoder, "_CACHE_SIZE", 2000)
     fresh = Tokenizer(tokenizer.model)
     assert [fresh.encode_batch([text])[0] for text in texts] == expected
@@ -72,9 +73,14 @@ def test_any_text_survives_a_round_trip(tokenizer):
 def test_text_that_spells_a_special_token_is_text(tokenizer, tmp_path):
     texts = ["<UNK>", "a<0x41>b", "<EOS> <PAD><BOS>", "<|sep|>", "the", "school"]
     corpus = write_jsonl(tmp_path / "in.jsonl", ({"id": n, "text": text} for n, text in enumerate(texts)))
-    trained_on_them = train(texts * 50, special_tokens=("<|sep|>", "the", "school"))
+    trained_on_them = train(texts * 50, special_tokens=("<|sep|>", "the", "school"), specials="text")
     for number, model in enumerate((tokenizer, trained_on_them)):
-        rows = encode_files(corpus, model, tmp_path / f"out{number}")
+        collect(
+            lambda p, m=model, n=number: (
+                p | ReadCorpus(corpus) | Encode(m, specials="text") | WriteTokens(tmp_path / str(n))
+            )
+        )
+        rows = rows_of(tmp_path / str(number))
         assert [model.decode(row["token_ids"]) for row in rows] == texts
         assert all(min(row["token_ids"]) >= 7 and row["unk_count"] == 0 for row in rows)
 
@@ -163,26 +169,44 @@ def _unreachable(content):
     }
 
 
+def edited_copy(tokenizer_folder, tmp_path, edit):
+    folder = shutil.copytree(tokenizer_folder, tmp_path / "copy")
+    content = json_in(folder / "tokenizer.json")
+    edit(content)
+    (folder / "tokenizer.json").write_text(json.dumps(content))
+    return folder
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda content: content.pop("model"), "lacks 'model'"),
-        (lambda content: content["model"]["merges"].reverse(), "do not agree"),
-        (lambda content: content["model"]["merges"].pop(), "do not agree"),
-        (lambda content: content["model"]["vocab"].update(a=10**12), "damaged"),
-        (lambda content: content["model"].update(fuse_unk=True), "settings have been changed"),
-        (lambda content: content["pre_tokenizer"]["pattern"].update(Regex=r"\w+"), "word split"),
-        (lambda content: content.update(normalizer=None), "describes another model"),
-        (_unreachable, "can never make the token 'abc'"),
+        (lambda content: content["model"]["vocab"].update(a=2**31), "it has the id 2,147,483,648"),
+        (lambda content: content["model"]["merges"].append(["no", "such"]), "damaged"),
     ],
 )
 def test_a_damaged_tokenizer_is_refused(damage, message, tokenizer_folder, tmp_path):
-    folder = shutil.copytree(tokenizer_folder, tmp_path / "copy")
-    content = json_in(folder / "tokenizer.json")
-    damage(content)
-    (folder / "tokenizer.json").write_text(json.dumps(content))
-    with pytest.raises(BeamTokError, match=message):
-        Tokenizer.load(folder)
+    with pytest.raises(BeamTokError, match=rf"tokenizer\.json.*{message}"):
+        Tokenizer.load(edited_copy(tokenizer_folder, tmp_path, damage))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda content: content["model"]["merges"].reverse(),
+        lambda content: content["model"]["merges"].pop(),
+        lambda content: content["model"].update(fuse_unk=True, byte_fallback=False),
+        lambda content: content["pre_tokenizer"]["pattern"].update(Regex=r"\w+"),
+        lambda content: content.update(normalizer=None),
+        _unreachable,
+    ],
+)
+def test_an_edited_tokenizer_gives_the_librarys_ids(edit, tokenizer, tokenizer_folder, tmp_path):
+    folder = edited_copy(tokenizer_folder, tmp_path, edit)
+    loaded, texts = Tokenizer.load(folder), [*sample_texts(), "abc ΩΩ e\u0301"]
+    library = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert loaded.encode_batch(texts) == [row.ids for row in library.encode_batch(texts)]
+    assert loaded.training is None and loaded.fingerprint != tokenizer.fingerprint
 
 
 def test_a_tokenizer_file_may_be_a_link(tokenizer, tokenizer_folder, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import reference
 from in_process import merges_of, random_word_counts, train_on_counts
 from jobs import SAMPLE, SEPARATE_PROCESSES, cli, sample_texts, train, write_jsonl
 
-from beam_tok import segment
+from beam_tok import BeamTokError, segment
 from beam_tok.training import merging
 
 
@@ -39,7 +39,7 @@ def test_merges_equal_the_references(pairs_per_merge, monkeypatch):
             max_token_length=longest,
             special_tokens=specials,
         )
-        base = ["<UNK>", "<BOS>", "<EOS>", "<PAD>", *specials, *sorted(set("".join(counts)))]
+        base = ["<UNK>", "<BOS>", "<EOS>", "<PAD>", *specials, "\n", *sorted(set("".join(counts)))]
         assert merges_of(tokenizer) == reference.train(counts, base, wanted, min_frequency=least, max_length=longest)
 
 
@@ -60,7 +60,7 @@ def test_pruning_the_queue_changes_nothing(monkeypatch):
 def test_counts_beyond_32_bits():
     counts = {"abab": 2**33 + 1, "bc": 2**34 + 1, "cd": 2**32, "dd": 2**32 - 1}
     found = merges_of(train_on_counts(counts, merges=5))
-    assert found == reference.train(counts, ["<UNK>", "<BOS>", "<EOS>", "<PAD>", *"abcd"], 5)
+    assert found == reference.train(counts, ["<UNK>", "<BOS>", "<EOS>", "<PAD>", *"\nabcd"], 5)
     assert found[0] == (("a", "b"), 2**34 + 2, 2**34 + 2)
 
 
@@ -106,3 +106,11 @@ def test_the_file_is_the_same_for_any_sharding_and_workers(tmp_path):
 
 def test_too_little_text_is_reported_and_no_error(tmp_path):
     assert "fewer than asked: too little text" in cli("train", SAMPLE, "-o", tmp_path / "out").stdout
+
+
+@pytest.mark.parametrize("model", ["bpe", "word"])
+def test_the_line_feed_and_required_characters_get_ids(model):
+    tokenizer = train_on_counts({"ab": 10**9}, model=model, require_chars="Ωe\u0301")
+    assert [tokenizer.tokenize(char) for char in "\nΩéz"] == [["\n"], ["Ω"], ["é"], ["<UNK>"]]
+    with pytest.raises(BeamTokError, match="too small for the 26 characters"):
+        train_on_counts({"ab": 2}, model=model, vocab_size=20, require_chars="abcdefghijklmnopqrstuvwxyz")

@@ -121,7 +121,7 @@ def write_own(elements, tokenizer, dataset, **options):
 
 
 def test_fields_cannot_be_chosen_again_after_reading(tokenizer):
-    with pytest.raises(BeamTokError, match="to ReadCorpus alone"):
+    with pytest.raises(BeamTokError, match="no field 'title'"):
         collect(lambda pipeline: pipeline | ReadCorpus(SAMPLE) | Encode(tokenizer, text_field="title"))
 
 
@@ -163,11 +163,13 @@ def test_adding_a_step_to_a_pipeline_does_not_double_its_rows(tokenizer, tmp_pat
     def write(*, with_step, **options):
         with make_pipeline() as pipeline:
             rows = pipeline | ReadCorpus(SAMPLE) | Encode(tokenizer)
-            _ = (rows | beam.Map(truncated) if with_step else rows) | WriteTokens(tmp_path, **options)
+            _ = (rows | beam.Map(truncated) | beam.Reshuffle() if with_step else rows) | WriteTokens(
+                tmp_path, **options
+            )
 
     write(with_step=False)
     for with_step in (True, False):
-        with pytest.raises(BeamTokError, match="overwrite it"):
+        with pytest.raises(BeamTokError, match="may be the same records"):
             write(with_step=with_step)
         write(with_step=with_step, overwrite=True)
         counts = [row["token_count"] for row in rows_of(tmp_path)]

@@ -1,0 +1,96 @@
+"""A step of the user's that changes nothing, between any two of our transforms, changes no result."""
+
+import apache_beam as beam
+import pyarrow.parquet as pq
+import pytest
+from jobs import SAMPLE, collect, json_in, rows_of, sample_texts, train, write_jsonl
+
+from beam_tok import BeamTokError, CountWords, Encode, ReadCorpus, ReadCounts, TrainBpe, WriteCounts, WriteTokens
+
+STEPS = {
+    "Map": lambda: beam.Map(lambda row: row),
+    "Filter": lambda: beam.Filter(lambda row: True),
+    "Shuffle": beam.Reshuffle,
+}
+
+
+def run_chain(transforms, gap=None, step="Map"):
+    """The results of the transforms in turn, with a step before number `gap`."""
+
+    def build(rows):
+        for number, transform in enumerate(transforms):
+            rows = (rows | STEPS[step]() if number == gap else rows) | f"Ours{number}" >> transform
+        return rows
+
+    return collect(build)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    for name, meta in (("a", None), ("b", {"year": 1999})):
+        records = [{"text": text, "meta": meta, "n": 1} for text in sample_texts() * 3]
+        write_jsonl(tmp_path / f"in/{name}.jsonl", [*records, {"text": None}, {"text": "Ω <EOS>"}])
+    return tmp_path / "in"
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("gap", [1, 2])
+def test_reading_encoding_and_writing(gap, step, corpus, tokenizer, tmp_path):
+    def stored(name, *where):
+        kept = ("n",) if step == "Shuffle" else ("meta", "n")
+        chain = [
+            ReadCorpus(corpus, keep_columns=kept),
+            Encode(tokenizer, bos=True),
+            WriteTokens(out := tmp_path / name),
+        ]
+        (manifest,) = run_chain(chain, *where)
+        rejects = sorted(line for path in out.glob("_rejected/*") for line in path.read_text().splitlines())
+        totals = manifest["totals"] | ({"shards": 0} if step == "Shuffle" else {})  # A shuffle mixes the files' rows.
+        return rows_of(out), pq.read_table(out).schema, rejects, totals, manifest["unknown_characters"]
+
+    expected = stored("direct")
+    assert stored("stepped", gap, step) == expected and len(expected[2]) == expected[3]["with_specials"] == 2
+    if step != "Shuffle":
+        assert stored("direct", gap, step) == stored("stepped") == expected
+
+
+@pytest.mark.parametrize("gap", [None, 1, 2])
+def test_a_bad_file_fails_alone_and_its_rate_is_judged_whole(gap, tokenizer, tmp_path):
+    padded = [{"text": "a", "pad": " " * 3000}] * 1000
+    write_jsonl(tmp_path / "in/good.jsonl", [{}] * 9 + padded)  # Its first slice alone would be over the rate.
+    write_jsonl(tmp_path / "in/bad.jsonl", [{"text": "b"}, {}])
+    with pytest.raises(BeamTokError, match=r"bad\.jsonl: 1 of 2 records"):
+        run_chain([ReadCorpus(tmp_path / "in"), Encode(tokenizer), WriteTokens(tmp_path / "out")], gap)
+    assert len(rows_of(tmp_path / "out")) == 1000
+    assert len(run_chain([ReadCorpus(tmp_path / "in/good.jsonl"), Encode(tokenizer)], gap)) == 1000
+
+
+@pytest.mark.parametrize("gap", [None, 2])
+def test_bad_elements_are_stored(gap, tokenizer, tmp_path):
+    chain = [beam.Create(["a", None]), Encode(tokenizer), WriteTokens(tmp_path, max_reject_rate=0.5)]
+    (manifest,) = run_chain(chain, gap)
+    assert (manifest["totals"]["records"], manifest["totals"]["rejects"]) == (1, 1)
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_counting_and_training(step, corpus, tmp_path):
+    def training(*where):
+        counting = CountWords(normalize="none", weights={corpus / "a.jsonl": 2})
+        return run_chain([ReadCorpus(corpus), counting, TrainBpe()], *where)[0].training
+
+    assert training(1, step) == training(2, step) == training()
+    assert training()["corpus"]["rejects"] == 2
+
+    run_chain([ReadCorpus(SAMPLE), CountWords(), WriteCounts(tmp_path / "counts")], 2, step)
+    assert json_in(tmp_path / "counts/_counts.json")["corpus"]["records"] == len(sample_texts())
+    assert (
+        run_chain([ReadCounts(tmp_path / "counts"), TrainBpe()], 1, step)[0].training == train(sample_texts()).training
+    )
+
+
+def test_a_filter_on_counted_words_takes_effect():
+    counted = [beam.Create(["abab abab cdcd cdcd"]), CountWords()]
+    (tokenizer,) = run_chain([*counted, beam.Filter(lambda row: "c" not in row.word), TrainBpe()])
+    assert "abab" in tokenizer.vocab and "c" not in tokenizer.vocab
+    with pytest.raises(BeamTokError, match="counted already"):
+        run_chain([beam.Create(["a"]), CountWords(), TrainBpe(text_field="word")], 2)
