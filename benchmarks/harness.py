@@ -69,6 +69,13 @@ def best_of(runs: int, work: Callable[[], object]) -> float:
     return min(timeit.repeat(work, "gc.enable()", number=1, repeat=runs, globals={"gc": gc}))
 
 
+def run_sections(*sections: Callable[[], None]) -> None:
+    """Run the sections that the command line names, or else all of them."""
+    by_name = {section.__name__: section for section in sections}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
+
+
 def table(*headings: str) -> None:
     print()
     row(*headings)

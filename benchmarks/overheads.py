@@ -6,16 +6,15 @@ python benchmarks/overheads.py [start] [crossover] [watch] [foreign]     watch n
 import os
 import shutil
 import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
 
-from harness import BEAM_TOK, HERE, WORK, Command, measure, median, row, table, texts_in, unpacked
+from harness import BEAM_TOK, HERE, WORK, Command, measure, median, row, run_sections, table, texts_in, unpacked
 from side_by_side import OUTPUT, WITH_OLD_TOKENIZERS, as_plain_text, both_models, install_peers, peer
 from wide import lines_of, saved, three_languages
 
-from beam_tok.tokenizer.library import download
+from beam_tok.tokenizer.hub import download
 
 SAMPLE, TOKENIZER, NOTHING = HERE.parent / "pipelines/sample", WORK / "overheads-tokenizer", WORK / "nothing"
 
@@ -113,6 +112,4 @@ def foreign() -> None:
 
 
 if __name__ == "__main__":
-    sections = {"start": start, "crossover": crossover, "watch": watch, "foreign": foreign}
-    for section in sys.argv[1:] or sections:
-        sections[section]()
+    run_sections(start, crossover, watch, foreign)

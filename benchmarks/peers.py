@@ -129,12 +129,11 @@ def _encode_files(files: list[str], output: str, encode: Callable[[Any], tuple[A
             pa.table({"id": table["id"], "token_ids": token_ids, "token_count": np.diff(offsets)}),
             f"{output}/{Path(path).stem}.parquet",
             compression="zstd",
-            use_dictionary=False,
+            use_dictionary=["token_ids.list.element"],
             write_statistics=False,
             write_page_checksum=True,
             write_batch_size=1 << 17,
             data_page_size=500_000,
-            column_encoding={"token_ids.list.element": "BYTE_STREAM_SPLIT"},
         )
 
     Path(output).mkdir()

@@ -5,11 +5,10 @@ python benchmarks/quality.py [models] [analysers] [trainers]
 
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
 from itertools import accumulate
 
-from harness import BEAM_TOK, CORPORA, WORK, Cost, measure, row, table, texts_in, unpacked
+from harness import BEAM_TOK, CORPORA, WORK, Cost, measure, row, run_sections, table, texts_in, unpacked
 from side_by_side import WITH_OLD_TOKENIZERS, as_plain_text, install_peers, peer
 
 from beam_tok import Tokenizer
@@ -100,5 +99,4 @@ def trainers() -> None:
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["models", "analysers", "trainers"]:
-        {"models": models, "analysers": analysers, "trainers": trainers}[section]()
+    run_sections(models, analysers, trainers)

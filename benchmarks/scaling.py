@@ -7,13 +7,12 @@ import contextlib
 import json
 import os
 import random
-import sys
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
-from harness import BEAM_TOK, WORK, Cost, measure, row, table, texts_in, unpacked
+from harness import BEAM_TOK, WORK, Cost, measure, row, run_sections, table, texts_in, unpacked
 
 from beam_tok import Tokenizer, segment
 
@@ -108,5 +107,4 @@ def curve() -> None:
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["bounded", "junk", "curve"]:
-        {"bounded": bounded, "junk": junk, "curve": curve}[section]()
+    run_sections(bounded, junk, curve)

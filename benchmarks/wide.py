@@ -4,7 +4,6 @@ python benchmarks/wide.py [shapes] [languages] [commands]
 """
 
 import json
-import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -13,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from harness import BEAM_TOK, CORPORA, WORK, Command, Cost, measure, row, table, texts_in, unpacked
+from harness import BEAM_TOK, CORPORA, WORK, Command, Cost, measure, row, run_sections, table, texts_in, unpacked
 from library import peer_library, time_first_batch
 from side_by_side import OUTPUT, WITH_OLD_TOKENIZERS, as_plain_text, install_peers, peer
 
@@ -121,5 +120,4 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["shapes", "languages", "commands"]:
-        {"shapes": shapes, "languages": languages, "commands": commands}[section]()
+    run_sections(shapes, languages, commands)

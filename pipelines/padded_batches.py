@@ -15,7 +15,7 @@ def padded_batches(tokenizer_folder: str, dataset_folder: str, size: int = 8) ->
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder)
     dataset = load_dataset("parquet", data_files=f"{dataset_folder}/*.parquet", split="train")
     for rows in dataset.iter(size):
-        # Text that spells <EOS> stays text, so add the id itself. `encode --eos` would have stored it.
+        # Leave this line out if the dataset was encoded with --eos, because its rows then end in that id already.
         ended = [[*ids, tokenizer.eos_token_id] for ids in rows["token_ids"]]
         yield tokenizer.pad({"input_ids": ended}, return_tensors="np")
 
