@@ -12,52 +12,59 @@ from beam_tok.options import ReadOptions
 RAW_KEPT = 1 << 16  # A reject that is over the size limit keeps only this many of its bytes.
 
 
-class Encoding(NamedTuple):
-    """All that decides a text's ids."""
+class TokenSettings(NamedTuple):
+    """Everything that decides which ids a text gets: the tokenizer, and the options that it is used with."""
 
-    tokenizer: str  # Its fingerprint.
-    bos: int | None  # The id put before each record.
-    eos: int | None  # The id put after each record.
-    specials: str
+    tokenizer: str  # This is the tokenizer's fingerprint.
+    bos: int | None  # This id is put before each record.
+    eos: int | None  # This id is put after each record.
+    specials: str  # This is "text" or "parse". It says how to treat text that spells a special token.
 
 
 class Place(NamedTuple):
-    """Where a batch stands in its file. Places sort in the file's order."""
+    """Where a batch lies in its file. Sorting batches by place puts them in the file's order."""
 
     slice: int
-    batch: int
-    slices: int
+    batch: int  # This is the batch's number within its slice.
+    slices: int  # The file has this many slices.
     ends_slice: bool
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`records` has `id`, `text`, `source` and the kept columns. Once they are encoded, it has a dataset's columns."""
+    """Some records, with what is known about where they came from and how they were read.
+
+    `records` has the columns `id`, `text` and `source`, and the kept columns. Once it has its ids, it has a dataset's
+    columns instead.
+    """
 
     records: pa.RecordBatch
     receipt: Receipt = field(default_factory=Receipt)
     rejects: tuple[Reject, ...] = ()
-    shard: Shard | None = None  # The file that the records came from, if that is known.
-    place: Place | None = None  # None if the batch was gathered from a user's own elements.
-    timestamps: list[int] | None = None  # For a user's own elements: each row's time, in microseconds.
+    shard: Shard | None = None  # The records came from this file. It is None if the file is unknown.
+    place: Place | None = None  # This is None if the batch was gathered from a user's own elements.
+    timestamps: list[int] | None = None  # A batch of a user's own elements keeps each row's timestamp, in microseconds.
     reading: ReadOptions | None = None
-    encoding: Encoding | None = None
-    unknown: dict[str, int] = field(default_factory=dict)  # How often each character outside the alphabet occurs.
+    token_settings: TokenSettings | None = None  # This is None until the records have been given their ids.
+    unknown: dict[str, int] = field(default_factory=dict)  # This counts each character that is outside the alphabet.
 
     def __len__(self) -> int:
         return len(self.records)
 
     def without_rows(self) -> "Batch":
-        """Only the account of the batch: its receipt, its rejects and its unknown characters."""
+        """A copy with no rows.
+
+        It keeps the batch's *account*: its receipt, rejects and counts of unknown characters.
+        """
         return replace(self, records=pa.record_batch({}), timestamps=None)
 
 
 class Parsed(NamedTuple):
     """Some of a file's records, as a format's reader gives them."""
 
-    columns: dict[str, pa.Array]  # `text`, and those of `id` and the kept columns that the file has.
-    positions: Any  # An int64 array of where each record starts.
-    rejects: list[tuple[int, str, bytes]]  # The position, the reason and the bytes of each.
+    columns: dict[str, pa.Array]  # These are `text`, and also `id` and the kept columns if the file has them.
+    positions: Any  # This int64 array has each record's byte offset, or its row number in a Parquet file.
+    rejects: list[tuple[int, str, bytes]]  # Each reject is its position, the reason and its bytes.
 
 
 class Unreadable(Exception):

@@ -12,21 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Types = dict[str, pa.DataType]
-Path = tuple[str, ...]  # The keys that lead to a value inside a column, with "" for the items of a list.
+# A path lists the keys that lead to a value inside a column. The key "" stands for the items of a list.
+Path = tuple[str, ...]
 _MOST_PATHS = 256
 _DEEPEST = 16
 _LARGEST_EXACT_FLOAT = 2**53
 
 
 class Survey(NamedTuple):
-    """What some records hold in the kept columns."""
+    """The types that were found in the kept columns of some records."""
 
     types: Types
-    long_integers: frozenset[Path] = frozenset()  # Where there are integers that a float would round.
+    long_integers: frozenset[Path] = frozenset()  # These paths hold integers that a float would round.
 
 
 class Spelled(float):
-    """A JSON number that remembers its digits: as ids, 2301.10 and 2301.1 differ."""
+    """A JSON number that remembers how it was written, because 2301.10 and 2301.1 are different record ids."""
 
     def __init__(self, digits: str) -> None:
         self.digits = digits
@@ -63,7 +64,7 @@ def type_of(values: list[Any]) -> pa.DataType:
 
 
 def survey_column(name: str, column: pa.Array | None) -> Survey:
-    """`column` is None for values that must be JSON text."""
+    """Survey one column. Pass None as `column` if its values must be stored as JSON text."""
     if column is None:
         return Survey({name: pa.string()})
     return Survey({name: plain(column.type)}, frozenset(_long_integers(column, (name,))))
@@ -110,14 +111,14 @@ def fits(column: pa.Array, kind: pa.DataType) -> bool:
 
 
 def plain(kind: pa.DataType) -> pa.DataType:
-    """The type without its choice of storage, which is no business of a dataset's."""
+    """The type without its storage details. For example, `large_string` and a dictionary of strings become `string`."""
     if pa.types.is_dictionary(kind):
         return plain(kind.value_type)
     return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
 
 
 def common_types(found: Iterable[Types]) -> Types:
-    """Types that hold all of those found. Where there is none, values are kept as JSON text."""
+    """For each column, a type that holds all the types found. If there is none, it is `string`, for JSON text."""
     common: Types = {}
     for types in found:
         for name, kind in types.items():
@@ -130,7 +131,11 @@ def common_types(found: Iterable[Types]) -> Types:
 
 
 def storable(kind: pa.DataType) -> pa.DataType:
-    """Parquet has no empty struct, and a column of nulls had better leave room for anything."""
+    """The type to store a column as.
+
+    Parquet cannot store an empty struct, so that becomes JSON text. So does a column of nulls, because later files may
+    put values of any type in it.
+    """
     return pa.string() if kind == pa.null() or "struct<>" in str(kind) else kind
 
 
@@ -147,7 +152,7 @@ def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def as_json(value: Any) -> str:
-    """JSON text. What JSON lacks, such as a date, a UUID or bytes, is written in its usual way."""
+    """The value as JSON text. A date or a UUID, which JSON lacks, is written as `str` writes it, and bytes as hex."""
     if isinstance(value, Spelled):
         return value.digits
     if isinstance(value, dict | list | tuple | int | float):
@@ -156,7 +161,7 @@ def as_json(value: Any) -> str:
 
 
 def _in_name_order(kind: pa.DataType) -> pa.DataType:
-    """So that the result does not depend on which file was seen first."""
+    """Sort the fields of structs by name, so that a type does not depend on which file was seen first."""
     if pa.types.is_struct(kind):
         return pa.struct(sorted((field.name, _in_name_order(field.type)) for field in kind))
     return pa.list_(_in_name_order(kind.value_type)) if pa.types.is_list(kind) else kind

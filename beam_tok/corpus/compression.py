@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}  # By suffix.
+# The keys are file suffixes.
+COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {"gzip": lambda: zlib.decompressobj(32 + 15), "bz2": bz2.BZ2Decompressor}
 _READ_SIZE = 1 << 18
 

@@ -1,4 +1,4 @@
-"""Hashes of a file's unpacked bytes, by which a dataset knows the file after it is moved, compressed or added to."""
+"""Hashes of a file's unpacked bytes. They let a dataset recognise a file that was moved, compressed or appended to."""
 
 import io
 import sys
@@ -15,10 +15,10 @@ class Digesting(io.RawIOBase):
     """Hashes the bytes from `start` to `stop` of a stream as they are read, so that they need not be fetched twice."""
 
     def __init__(self, stream: BinaryIO, start: int = 0, stop: int = sys.maxsize, *, at: int = 0) -> None:
-        """`at` is where the stream stands now."""
+        """`at` is the stream's current position."""
         self._stream, self._hash, self._at = stream, xxhash.xxh3_128(), at
         self._start, self._hashed_to, self._stop = start, start, stop
-        self.opening = b""  # The first OPENING bytes that were hashed.
+        self.opening = b""  # This collects the first OPENING bytes that are hashed.
 
     def readinto(self, buffer: Any) -> int:
         at, size = self._at, self._stream.readinto(buffer)  # type: ignore[attr-defined]
@@ -44,7 +44,7 @@ class Digesting(io.RawIOBase):
         """Stay open, because a reader closes its stream before `digest` has read the rest of it."""
 
     def digest(self) -> tuple[str, int]:
-        """The hash and the number of bytes. This first reads whatever has not yet passed through in order."""
+        """Return the hash and the number of bytes hashed. Any bytes that the reader skipped or left are read first."""
         if self._at != self._hashed_to and self._hashed_to < self._stop:
             self.seek(self._hashed_to)
         while self._hashed_to < self._stop and self.read(min(1 << 18, self._stop - self._hashed_to)):
@@ -63,7 +63,7 @@ def combine_digests(digests: Iterable[str]) -> str:
 
 
 def head_digest(opening: bytes, *, has_lines: bool) -> str:
-    """A hash of a file's first line, which stays the same when the file is added to."""
+    """A hash of a file's first line, which stays the same when the file is appended to."""
     head = opening[:_LONGEST_HEAD]
     return xxhash.xxh3_64_hexdigest(head.partition(b"\n")[0] if has_lines else head)
 

@@ -11,13 +11,14 @@ from beam_tok import storage
 from beam_tok.errors import BeamTokError
 
 WILDCARD = re.compile(r"[*?\[]")
-# Files to skip in a folder or a glob: notes about a corpus, and files that are still being written.
+# These files are skipped in a folder or a glob. They are notes about a corpus, or are still being written.
 _NOTES = re.compile(
     r"(readme|licen[cs]e|notice|copying)(\.txt)?|(md5|sha\d+)sums(\.txt)?|thumbs\.db|desktop\.ini"
     r"|dataset_infos?\.json|.*(\.(md|md5|sha\d+|crc|tmp|temp|part|partial|crdownload)|~)",
     re.IGNORECASE,
 )
-# Files to skip in a folder that holds our own output. For example, beside _dataset.json, skip part-*.parquet.
+# These files are skipped in a folder that holds our own output. For example, if a folder has _dataset.json, its
+# part-*.parquet files are skipped.
 _TOKENIZER_FILES = (
     r"(tokenizer(_config)?|training|model|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
     r"|chat_template\.jinja"
@@ -33,11 +34,11 @@ _OUTPUTS = {
 
 class Found(NamedTuple):
     files: list[storage.File]
-    skipped: list[str]  # The paths of notes and unfinished files.
+    skipped: list[str]  # These are the paths of notes and unfinished files.
 
 
 def absolute(name: storage.PathLike) -> str:
-    """An input's path as any process would read it. Links are not resolved, because a file is known by this path."""
+    """Make an input's path absolute. Links are not resolved, because rows name their source by this path."""
     name = os.fspath(name).removeprefix("file://")
     if not name:
         raise BeamTokError("an input path is empty")
@@ -49,7 +50,7 @@ def absolute(name: storage.PathLike) -> str:
 
 
 def find_files(name: str) -> Found:
-    # The name is taken literally first, because real names hold brackets too.
+    # The name is tried as a plain path before it is tried as a glob, because file names can contain brackets.
     if file := storage.describe(name):
         return Found([file], [])
 
@@ -87,7 +88,11 @@ def match_files(glob: str) -> Iterator[storage.File]:
 
 
 def _matcher(pattern: list[str]) -> Callable[[str], frozenset[int]]:
-    """A function that gives, for a relative path, each number of the pattern's parts that the path can have used."""
+    """Return a function that says how many parts of the pattern a relative path can match.
+
+    The answer is a set, because `**` can match in several ways. With the pattern ["**", "*.txt"], the path "a" gives
+    {0, 1}, and "a/b.txt" gives {0, 1, 2}. A path matches in full if the set holds `len(pattern)`.
+    """
 
     def past_double_stars(used: int) -> list[int]:
         return [used, *past_double_stars(used + 1)] if pattern[used : used + 1] == ["**"] else [used]

@@ -28,7 +28,11 @@ _HOPELESS_REJECTS = 100  # A file is given up if it opens with this many rejects
 def read_slice(
     piece: Slice, options: ReadOptions, kept: Types, *, digest: bool = False, give_up_early: bool = True
 ) -> Iterator[Batch]:
-    """A damaged file raises no error here. The last batch's receipt tells of it, so that the file can fail alone."""
+    """Yield the records of a slice in batches.
+
+    A damaged file raises no error here. The last batch's receipt reports the damage, so that this file can fail without
+    stopping the others.
+    """
     shard = piece.shard
     schema = pa.schema({"id": pa.string(), "text": pa.string(), "source": pa.string()} | kept)
     number, records, rejects, reported, ending = 0, 0, 0, piece.start, Receipt()
@@ -109,9 +113,10 @@ def _describe_bytes(file: Digesting, piece: Slice) -> Receipt:
 
 
 def _in_batches(parts: Iterator[Parsed], source: str) -> Iterator[tuple[list[Parsed], bool]]:
-    """Join small parts and divide large ones, by the size that they will have. The flag marks a short last group.
+    """Regroup a reader's output into groups of about one batch, by joining small pieces and splitting large ones.
 
-    Each row will hold its file's path twice, in `source` and in `id`, which can be far more than its text.
+    Each group comes with a flag, which is true for a final group that is short. The sizes allow for the file's path,
+    because each row will hold it in both `source` and `id`, and that can be far more than the row's text.
     """
     row_size = 2 * len(source.encode()) + 40
     most_rows = max(1, 2 * BATCH_SIZE // row_size)
@@ -145,7 +150,7 @@ def _assemble(parts: list[Parsed], shard: Shard, schema: pa.Schema) -> Batch:
     rejects = tuple(Reject(source, *reject) for part in parts for reject in part.rejects)
     first_reject = _located(rejects[0].position, rejects[0].reason, shard) if rejects else ""
     if "id_field" not in FORMATS[shard.format].options:
-        with_ids = len(positions)  # In a format with no fields, a record's place is its proper id.
+        with_ids = len(positions)  # A format with no fields has no ids to miss: its records are named by position.
     receipt = Receipt(len(positions), len(rejects), with_ids, first_reject=first_reject)
     return Batch(pa.record_batch([columns[name] for name in schema.names], schema), receipt, rejects)
 

@@ -13,28 +13,32 @@ class Reject(NamedTuple):
     """A record that could not be read."""
 
     source: str
-    position: int  # Its byte offset, or its row number in a Parquet file.
+    position: int  # This is a byte offset, or a row number in a Parquet file.
     reason: str
     raw: bytes
 
 
 class Receipt(NamedTuple):
-    """How the reading of a batch went. The receipts of a file's batches add up to the file's own."""
+    """What happened when a batch was read. The receipts of a file's batches add up to a receipt for the whole file."""
 
     records: int = 0
     rejects: int = 0
-    with_ids: int = 0  # Records that have an id of their own.
-    with_specials: int = 0  # Records that spell a special token. It is counted only if `specials` was not chosen.
+    with_ids: int = 0  # This many records have an id of their own.
+    # This many records spell a special token. They are counted only if the user did not choose `specials`.
+    with_specials: int = 0
     first_reject: str = ""
-    failure: str = ""  # Why the file could not be read to its end.
-    # The rest describe the unpacked bytes, and are on the last batch of each slice. See `digests`.
+    failure: str = ""  # If the file could not be read to its end, this says why.
+    # The other fields describe the unpacked bytes, as `digests.py` explains. Only a slice's last batch has them.
     length: int = 0
     digests: tuple[str, ...] = ()
     head: str = ""
     opening: str = ""
 
     def then(self, later: "Receipt") -> "Receipt":
-        """Numbers and digests add up. Of two texts, the earlier one is kept."""
+        """Add a later receipt to this one.
+
+        Counts are summed and digests appended; a string keeps its first non-empty value.
+        """
         pairs = zip(self, later, strict=True)
         return Receipt(*((a or b) if isinstance(a, str) else a + b for a, b in pairs))  # type: ignore[operator,arg-type]
 
@@ -44,7 +48,7 @@ def sum_receipts(receipts: Iterable[Receipt]) -> Receipt:
 
 
 def find_problem(source: str, receipt: Receipt, reading: ReadOptions) -> str | None:
-    """Why a whole file, or a whole collection of a user's own elements, must not be used. None if it may be."""
+    """Say why a file, or a collection of a user's own elements, must not be used. Return None if it is fine."""
     total = receipt.records + receipt.rejects
     if receipt.failure:
         return f"{source}: {receipt.failure}"

@@ -16,7 +16,8 @@ from beam_tok.errors import BeamTokError, require_choice
 from beam_tok.options import ReadOptions
 
 _FORMAT_OF_SUFFIX = {suffix: name for name, row in FORMATS.items() for suffix in row.suffixes}
-_SHARD_SUFFIX = re.compile(r"-\d{5,}-of-\d{5,}")  # Beam's sinks put this after the extension.
+# Beam's sinks put a suffix such as -00000-of-00004 after the extension.
+_SHARD_SUFFIX = re.compile(r"-\d{5,}-of-\d{5,}")
 UNSUPPORTED = (
     f"not in a supported format ({', '.join(f'.{row.suffixes[0]}' for row in FORMATS.values())}): "
     "leave it out with a glob, or say what it is with `format`"
@@ -29,13 +30,13 @@ _CLOCK_TICK = 2.0  # The coarsest file systems keep time to this many seconds.
 class Shard(NamedTuple):
     """One input file."""
 
-    path: str  # As the user gave it, made absolute.
+    path: str  # This is the path that the user gave, made absolute.
     size: int
     changed: float
-    settled: bool  # It last changed so long ago that any further change will show in `changed`.
-    format: str  # A key of FORMATS, or empty if the format is not supported.
+    settled: bool  # This is true if the last change was so long ago that another change would alter `changed`.
+    format: str  # This is a key of FORMATS, or is empty if the format is not supported.
     compression: str | None
-    real_path: str  # With links resolved.
+    real_path: str  # This is the path with its links resolved.
 
     @property
     def source(self) -> str:
@@ -43,6 +44,7 @@ class Shard(NamedTuple):
 
     @property
     def stamp(self) -> float | None:
+        """The time of the last change, or None if that is too recent to prove later that the file is unchanged."""
         return self.changed if self.settled else None
 
     def is_unchanged(self) -> bool:
@@ -50,7 +52,10 @@ class Shard(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """Piece `number` of `of` of a shard. It has the lines that start within its bytes, or its share of the rows."""
+    """One of the `of` pieces of a shard, counted from 0.
+
+    A slice of text has the lines that start within its range of bytes. A slice of Parquet has a share of the rows.
+    """
 
     shard: Shard
     number: int
@@ -67,7 +72,7 @@ class Slice(NamedTuple):
 
 class Listing(NamedTuple):
     shards: list[Shard]
-    skipped: list[str]  # The paths of notes and unfinished files.
+    skipped: list[str]  # These are the paths of notes and unfinished files.
 
 
 def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool = True) -> Listing:

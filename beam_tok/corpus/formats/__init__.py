@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Reader(Protocol):
-    """`file` gives the shard's bytes, unpacked. A function raises BeamTokError if the whole file cannot be read."""
+    """The functions that a format's module must have.
+
+    `file` gives the shard's unpacked bytes. A function raises BeamTokError if the file as a whole cannot be read.
+    """
 
     def read(self, file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
         """The slice's records, a few megabytes at a time, with each kept column in the type given."""
@@ -30,9 +33,12 @@ class Reader(Protocol):
 class Format(NamedTuple):
     module: str
     suffixes: tuple[str, ...]
-    options: tuple[str, ...]  # Which of `text_field`, `id_field`, `record` and `encoding` apply to it.
-    can_split: Callable[[ReadOptions], bool] = lambda _options: False  # Whether workers can share an unpacked file.
-    is_stream: bool = True  # It is read from start to end, so it may be compressed, and a position is a byte offset.
+    # These are the options that apply, out of `text_field`, `id_field`, `record` and `encoding`.
+    options: tuple[str, ...]
+    # This says whether several workers can each read a slice of one uncompressed file.
+    can_split: Callable[[ReadOptions], bool] = lambda _options: False
+    # A stream is read from start to end, so it may be compressed, and its positions are byte offsets.
+    is_stream: bool = True
 
     @property
     def reader(self) -> Reader:

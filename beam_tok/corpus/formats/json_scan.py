@@ -1,7 +1,10 @@
-"""Checks lines of JSON and picks out their fields, 64 bytes of a string at a time.
+"""A fast path for JSON Lines: validates each line and finds the wanted fields, reading strings 64 bytes at a time.
 
-It takes only lines that are plainly right. Any other is left for Python's own parser to accept or explain.
-Every line ends in a line feed, which no string or value can run past; meeting it early declines the line.
+The scanner *takes* a line only if it is clearly valid. It *declines* any other line, which Python's own parser then
+accepts or rejects with a reason.
+
+Every line ends in a line feed, and no string or value can run past one, so the scanner needs no bounds checks. If it
+meets the line feed too early, it declines the line.
 """
 
 from typing import NamedTuple
@@ -13,7 +16,8 @@ from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.text.texts import Texts
 from beam_tok.text.utf8 import BLOCK, is_valid
 
-ABSENT, PLAIN_STRING, INTEGER, OTHER = range(4)  # a null is ABSENT; a plain string has no escapes
+# These are the kinds of value. A null counts as ABSENT, and a plain string is one with no escapes.
+ABSENT, PLAIN_STRING, INTEGER, OTHER = range(4)
 KIND, START, END = range(3)
 _DECLINED = -1
 _DEEPEST = 60
@@ -24,25 +28,27 @@ _E, _U = b"eu"
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-# Any other byte is so negative that the sum of four digits is too.
+# This gives each hex digit's value. Other bytes are so negative that four digits with one among them stay negative.
 _HEX = np.array([int(chr(byte), 16) if byte in b"0123456789abcdefABCDEF" else -1 << 20 for byte in range(256)])
 
 
 class Found(NamedTuple):
-    """A row for each line that was taken."""
+    """What the scanner found. `texts` and `values` have a row for each line that was taken."""
 
-    texts: Texts  # the value of the first name
-    values: np.ndarray  # by name, row, and KIND, START or END
-    taken: np.ndarray  # by line
+    texts: Texts  # These are the unescaped strings of the text field, which is the first of the wanted names.
+    values: np.ndarray  # `values[name, row]` holds a value's KIND, and its START and END in the input.
+    taken: np.ndarray  # This says for every line whether it was taken.
 
 
 @kernel
 def scan_objects(data: np.ndarray, edges: np.ndarray, names: Texts, found: Found) -> int:
+    """Scan each line for the fields in `names`, fill in `found`, and return the number of lines taken."""
     rows = 0
     for line in range(len(edges) - 1):
         start, end = i64(edges[line]), i64(edges[line + 1])
         for name in range(len(found.values)):
-            found.values[name, rows, KIND], found.values[name, rows, END] = ABSENT, 0  # an END of 0: not seen yet
+            # An END of 0 means that the field has not been seen yet.
+            found.values[name, rows, KIND], found.values[name, rows, END] = ABSENT, 0
         at, written = _read_object(data, start, names, found, rows)
         found.taken[line] = taken = at != _DECLINED and data[ix(at)] == _LINE_FEED and is_valid(data, start, end)
         found.texts.offsets[rows + 1] = written
@@ -52,7 +58,10 @@ def scan_objects(data: np.ndarray, edges: np.ndarray, names: Texts, found: Found
 
 @inlined
 def _read_object(data: np.ndarray, at: int, names: Texts, found: Found, row: int) -> tuple[int, int]:
-    """Return where the white space after it ends, and where its text does. Other strings pass through spare room."""
+    """Read one line's object. Return the position after it and any white space, and the end of its text in the output.
+
+    Keys and other strings are unescaped into the unused end of the output, where they are later overwritten.
+    """
     out, written = found.texts.data, i64(found.texts.offsets[row])
     at = _after_space(data, at)
     if data[ix(at)] != _OPEN_OBJECT:
@@ -72,7 +81,8 @@ def _read_object(data: np.ndarray, at: int, names: Texts, found: Found, row: int
             at = _skip_nested(data, at, out, written)
         else:
             at, kind = _skip_scalar(data, at)
-        if at == _DECLINED or (name >= 0 and found.values[name, row, END]):  # a key given twice
+        # A line that has a wanted key twice is declined.
+        if at == _DECLINED or (name >= 0 and found.values[name, row, END]):
             return _DECLINED, written
         if name >= 0:
             found.values[name, row, KIND] = kind
@@ -85,12 +95,12 @@ def _read_object(data: np.ndarray, at: int, names: Texts, found: Found, row: int
 
 @kernel
 def _skip_nested(data: np.ndarray, at: int, out: np.ndarray, spare: int) -> int:
-    open_ones = 1  # under a leading 1, a bit for each level: set in an object, clear in a list
+    open_brackets = 1  # This is a stack of bits under a leading 1. Each open object adds a 1, and each open list a 0.
     while True:
         first = data[at]
         if first in (_OPEN_OBJECT, _OPEN_LIST):
-            at, open_ones = _after_space(data, at + 1), open_ones << 1 | (first == _OPEN_OBJECT)
-            wants_value = data[at] != first + 2  # each closing bracket comes two after its opening one
+            at, open_brackets = _after_space(data, at + 1), open_brackets << 1 | (first == _OPEN_OBJECT)
+            wants_value = data[at] != first + 2  # In ASCII, a closing bracket is its opening bracket plus 2.
         else:
             at = _read_string(data, at, out, spare)[0] if first == _QUOTE else _skip_scalar(data, at)[0]
             wants_value = False
@@ -98,21 +108,21 @@ def _skip_nested(data: np.ndarray, at: int, out: np.ndarray, spare: int) -> int:
             at = _after_space(data, at)
             if data[at] == _COMMA:
                 at, wants_value = _after_space(data, at + 1), True
-            elif data[at] == (_CLOSE_OBJECT if open_ones & 1 else _CLOSE_LIST):
-                at, open_ones = at + 1, open_ones >> 1
-                if open_ones == 1:
+            elif data[at] == (_CLOSE_OBJECT if open_brackets & 1 else _CLOSE_LIST):
+                at, open_brackets = at + 1, open_brackets >> 1
+                if open_brackets == 1:
                     return at
             else:
                 at = _DECLINED
-        if at != _DECLINED and open_ones & 1:
+        if at != _DECLINED and open_brackets & 1:
             at = _read_key(data, at, out, spare)[0]
-        if at == _DECLINED or open_ones >> _DEEPEST:
+        if at == _DECLINED or open_brackets >> _DEEPEST:
             return _DECLINED
 
 
 @inlined
 def _read_key(data: np.ndarray, at: int, out: np.ndarray, written: int) -> tuple[int, int]:
-    """Return where its value starts, and where the key ends in `out`."""
+    """Read a key and its colon. Return where the value starts in `data`, and where the key ends in `out`."""
     at = _after_space(data, at)
     if data[ix(at)] == _QUOTE:
         at, written = _read_string(data, at, out, written)
@@ -124,7 +134,7 @@ def _read_key(data: np.ndarray, at: int, out: np.ndarray, written: int) -> tuple
 
 @kernel
 def _read_string(data: np.ndarray, at: int, out: np.ndarray, written: int) -> tuple[int, int]:
-    """From its opening quote. Return where it ends in `data` and in `out`."""
+    """Unescape the string whose opening quote is at `at`. Return where it ends in `data` and in `out`."""
     at += 1
     while True:
         stops = bytes_equal(data, at, _QUOTE) | bytes_equal(data, at, _BACKSLASH) | ~bytes_at_least(data, at, _SPACE)
@@ -146,7 +156,7 @@ def _read_string(data: np.ndarray, at: int, out: np.ndarray, written: int) -> tu
 
 @inlined
 def _unescape(data: np.ndarray, at: int) -> tuple[int, int]:
-    """The code point, negative if there is none, and the escape's length."""
+    """Return the escape's code point and its length in bytes. The code point is negative if the escape is invalid."""
     if data[ix(at + 1)] != _U:
         return i64(_ESCAPED[data[ix(at + 1)]]) or _DECLINED, 2
     code = _hex_after(data, at)
@@ -175,14 +185,14 @@ def _write_char(out: np.ndarray, at: int, code: int) -> int:
         return at + 1
     more = 1 + (code >= 0x800) + (code >= 0x10000)
     out[ix(at)] = 0xFF80 >> more | code >> 6 * more
-    for byte in range(1, 4):  # any beyond `more` are written over
+    for byte in range(1, 4):  # Writing all three bytes avoids a branch. Those beyond `more` are overwritten later.
         out[ix(at + byte)] = 0x80 | code >> (6 * (more - byte) & 63) & 0x3F
     return at + 1 + more
 
 
 @kernel
 def _skip_scalar(data: np.ndarray, start: int) -> tuple[int, int]:
-    """A number or a literal: where it ends, and its kind."""
+    """Skip a number, `true`, `false` or `null`. Return where it ends, and its kind."""
     word = load_eight(data, start)
     if word & 0xFFFFFFFF in (_NULL, _TRUE):
         return start + 4, ABSENT if word & 0xFFFFFFFF == _NULL else OTHER

@@ -106,7 +106,10 @@ def _to_column(data: np.ndarray, values: np.ndarray, kind: pa.DataType) -> pa.Ar
 
 
 def _to_values(data: np.ndarray, values: np.ndarray, number: type = float) -> list[Any]:
-    """One call parses them all, as a list."""
+    """Parse the JSON values at these positions.
+
+    They are joined into one JSON list, so that one call parses them all.
+    """
     present = values[:, KIND] != ABSENT
     raw = Spans(data, values[present, START], values[present, END]).gather()
     listed = np.insert(raw.data[: raw.size], raw.offsets[1:-1].astype(np.int64), ord(","))

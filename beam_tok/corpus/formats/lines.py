@@ -17,24 +17,26 @@ from beam_tok.options import ReadOptions
 from beam_tok.text.texts import BATCH_SIZE, PADDING
 from beam_tok.text.utf8 import BLOCK, bits_before
 
-_LONGEST_SKIP = 1 << 30  # beyond the limit: past this, the file is not one of lines at all
-LINE_END = 2  # bytes, at most, that a record's line has beyond the record
+_LONGEST_SKIP = 1 << 30  # If a line runs this far past the size limit, the file is not made of lines at all.
+LINE_END = 2  # A line ending adds at most this many bytes to a record.
 _MOST_LINES = 1 << 16  # A block has at most this many lines, because each bad line becomes a Python object.
 _LOOK_AHEAD = 4096
 _LINE_FEED, _RETURN = b"\n\r"
-_SCRIPT_BYTES = bytes([*range(0x07), 0x0E])  # in UTF-16, the high bytes from Latin to Arabic, and of Thai
+# In UTF-16, these are the high bytes of the scripts from Latin to Arabic, and of Thai.
+_SCRIPT_BYTES = bytes([*range(0x07), 0x0E])
 _WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class Lines(NamedTuple):
-    """Line `i`, with its line ending, is `data[edges[i]:edges[i + 1]]`. Valid until the next block is read.
+    """A block of lines. Line `i`, with its line ending, is `data[edges[i]:edges[i + 1]]`.
 
-    A last line with no ending is followed by a line feed all the same, and `data` is padded.
+    The buffer is reused, so a block is valid only until the next one is read. `data` is padded, and has a line feed
+    after the last line even if the file does not.
     """
 
     data: np.ndarray
-    edges: np.ndarray  # int32
-    offset: int  # of data[0] in the stream
+    edges: np.ndarray  # The edges are int32.
+    offset: int  # This is the position of `data[0]` in the stream.
 
     @property
     def number(self) -> int:
@@ -57,6 +59,8 @@ class Lines(NamedTuple):
 
 
 class LongLine(NamedTuple):
+    """A line that is over the size limit. Only its first bytes are kept."""
+
     position: int
     head: bytes
 
@@ -96,7 +100,10 @@ class _ReturnsAsLineFeeds:
 
 @kernel
 def _replace_lone_returns(data: np.ndarray, size: int, line_feed_follows: bool) -> None:
-    """A run of carriage returns before a line feed is all one line ending, as a second conversion to CRLF leaves."""
+    """Replace each carriage return with a line feed, unless it is in a run of them that ends in a line feed.
+
+    CR CR LF counts as one line ending, because that is what converting a file to CRLF twice produces.
+    """
     done = 0
     for block in range(0, size, BLOCK):
         returns = bytes_equal(data, block, _RETURN) & bits_before(block, size)
@@ -112,7 +119,10 @@ def _replace_lone_returns(data: np.ndarray, size: int, line_feed_follows: bool) 
 
 
 class _Transcoded(io.RawIOBase):
-    """Bytes that the encoding lacks come out as invalid UTF-8, so only their records are rejected."""
+    """Converts a stream from another character encoding to UTF-8.
+
+    Bytes that are invalid in that character encoding come out as invalid UTF-8, so only their records are rejected.
+    """
 
     def __init__(self, stream: BinaryIO, encoding: str) -> None:
         self._text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
@@ -124,8 +134,8 @@ class _Transcoded(io.RawIOBase):
 
 
 def _read_lines(stream: BinaryIO, start: int, stop: int | None, limit: int) -> Iterator[Lines | LongLine]:
-    """The lines that start from byte `start` up to `stop`."""
-    offset = max(start - 1, 0)  # the byte before tells whether a line starts here
+    """Yield the lines whose first byte is at or after `start`, and before `stop`."""
+    offset = max(start - 1, 0)  # The byte before `start` shows whether a line begins at `start`.
     if offset:
         stream.seek(offset)
     skipping, skipped = start > 0, 0
@@ -187,7 +197,10 @@ def _set_long_lines_apart(lines: Lines, limit: int) -> Iterator[Lines | LongLine
 
 
 def _refuse_other_text(head: bytes, *, has_line_feed: bool) -> None:
-    """Many scripts in UTF-16 are also valid UTF-8, so without this they would be read as nonsense."""
+    """Refuse a file that looks like UTF-16 or UTF-32, or whose lines end in a carriage return alone.
+
+    In many scripts, UTF-16 text is also valid UTF-8, so without this check it would be read as nonsense.
+    """
     wide = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
     for name, half in (("utf-16-le", head[1:4096:2]), ("utf-16-be", head[0:4096:2])):
         if (

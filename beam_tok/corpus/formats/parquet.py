@@ -17,7 +17,9 @@ from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import BATCH_SIZE
 
-_MOST_WAYS = 4  # each reader of a row group decodes the rows before its own, so few should share one
+_MOST_SLICES_PER_GROUP = (
+    4  # At most this many slices share a row group, because each must decode all the rows before its own.
+)
 _MOST_ROWS = 16_384
 _MOST_DECODED = 16 * BATCH_SIZE
 
@@ -60,7 +62,7 @@ def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Ite
             good = texts.is_valid()
             columns = {name: converted(rows[field][first:last], kind) for name, (field, kind) in others.items()}
             for column in columns.values():
-                column.validate(full=True)  # a string that is not UTF-8 would make the whole dataset unreadable
+                column.validate(full=True)  # A string that is not UTF-8 would make the whole dataset unreadable.
             columns["text"] = texts
             if rejects:
                 columns = {name: column.filter(good) for name, column in columns.items()}
@@ -71,7 +73,7 @@ def _rows_of(
     file: BinaryIO, parquet: pq.ParquetFile, piece: Slice, names: list[str]
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     groups = [parquet.metadata.row_group(group) for group in range(parquet.num_row_groups)]
-    ways = min(_MOST_WAYS, math.ceil(piece.of / max(len(groups), 1)))
+    ways = min(_MOST_SLICES_PER_GROUP, math.ceil(piece.of / max(len(groups), 1)))
     first_share, last_share = (len(groups) * ways * (piece.number + step) // piece.of for step in (0, 1))
     group_start = 0
     for number, group in enumerate(groups):
@@ -98,7 +100,7 @@ def _rows_at_a_time(file: BinaryIO, parquet: pq.ParquetFile, number: int, names:
     The stored size is not a safe guide, because a dictionary stores a long text once however many rows repeat it.
     """
     group = parquet.metadata.row_group(number)
-    usual_size = largest_size = 1.0  # Of one row.
+    usual_size = largest_size = 1.0  # Both are estimates of one row's size in bytes.
     for chunk in map(group.column, range(group.num_columns)):
         if any(chunk.path_in_schema == name or chunk.path_in_schema.startswith(f"{name}.") for name in names):
             usual_size += max(chunk.total_uncompressed_size, 8 * chunk.num_values) / group.num_rows
@@ -114,7 +116,10 @@ def _rows_at_a_time(file: BinaryIO, parquet: pq.ParquetFile, number: int, names:
 
 
 def _longest_in_dictionary(file: BinaryIO, parquet: pq.ParquetFile, number: int, path: str) -> int:
-    """Rows that are read as a dictionary come with all of its entries, unless those rows are all null."""
+    """The length of the longest value in a column's dictionary page.
+
+    When Arrow reads a column as a dictionary, the first batch that is not all null comes with every entry.
+    """
     reader = pq.ParquetFile(
         file, metadata=parquet.metadata, read_dictionary=[path], buffer_size=1 << 20, pre_buffer=False
     )
@@ -130,7 +135,10 @@ def _longest_in_dictionary(file: BinaryIO, parquet: pq.ParquetFile, number: int,
 
 
 def _even_ranges(raw: pa.Array) -> Iterator[tuple[int, int]]:
-    """Rows vary in size, and a dictionary hides it from the footer, so divide again by bytes."""
+    """Split decoded rows into ranges of about equal size in bytes.
+
+    The footer cannot show how large each row is, least of all if the column is stored as a dictionary.
+    """
     batches = np.cumsum(pc.binary_length(raw).fill_null(0)) // (2 * BATCH_SIZE)
     edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(raw)]
     return pairwise(edges)

@@ -1,4 +1,4 @@
-"""Parses one at a time those records that the kernels leave alone."""
+"""The slow path: parses in Python, one at a time, the records that a format's kernel did not take."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -27,7 +27,7 @@ def parse_blocks(
 
 
 def left_over(lines: Lines, taken: np.ndarray) -> Iterator[tuple[int, bytes]]:
-    """The positions and bytes of the lines that were not taken, empty ones aside."""
+    """Yield the position and bytes of each line that the kernel did not take, except for empty lines."""
     starts, ends = lines.edges[:-1], lines.edges[1:]
     left = ~taken & ((ends - starts > 1) | (lines.data[starts] != ord("\n")))
     for start, end in zip(starts[left].tolist(), ends[left].tolist(), strict=True):
@@ -37,7 +37,7 @@ def left_over(lines: Lines, taken: np.ndarray) -> Iterator[tuple[int, bytes]]:
 def with_the_rest(
     columns: dict[str, pa.Array], lines: Lines, taken: np.ndarray, parse_one: ParseOne, types: Types
 ) -> Parsed:
-    """All the lines in order, given the columns of those that were taken."""
+    """Parse the lines that the kernel did not take, and merge them in file order with the kernel's `columns`."""
     if taken.all():
         return Parsed(columns, lines.positions, [])
     rest = parse_each(left_over(lines, taken), parse_one, types)
@@ -50,7 +50,7 @@ def with_the_rest(
 
 
 def parse_each(raw_records: Iterable[tuple[int, bytes]], parse_one: ParseOne, types: Types) -> Parsed:
-    """`parse_one` gives a record's values, gives None for a blank, or raises Unreadable."""
+    """Parse each record. `parse_one` returns its values, returns None if it is blank, or raises Unreadable."""
     records, positions, rejects = [], [], []
     for position, raw in raw_records:
         try:

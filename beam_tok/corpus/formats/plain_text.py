@@ -20,7 +20,7 @@ from beam_tok.text.utf8 import char_length, code_point, is_valid
 
 _TYPES = {"text": pa.string()}
 _LINE_FEED, _RETURN = b"\n\r"
-_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # none comes after U+3000
+_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # No white space character comes after U+3000.
 
 
 def read(file: BinaryIO, piece: Slice, options: ReadOptions, _kept: Types) -> Iterator[Parsed]:
@@ -98,7 +98,10 @@ def _pieces(block: Lines | LongLine, at_blank_lines: bool) -> Iterator[tuple[int
 
 @kernel
 def _trim_lines(data: np.ndarray, edges: np.ndarray, ends: np.ndarray, taken: np.ndarray) -> None:
-    """Take each valid line that is not blank and has no byte order mark, without its line ending."""
+    """Find where each line ends without its line ending, and mark the lines that need no more work.
+
+    A line is marked in `taken` if it is valid UTF-8, is not blank, and has no byte order mark.
+    """
     for line in range(len(ends)):
         at, end = i64(edges[line]), i64(edges[line + 1])
         while end > at and (data[end - 1] == _LINE_FEED or data[end - 1] == _RETURN):
