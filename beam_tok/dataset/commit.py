@@ -22,7 +22,7 @@ from beam_tok.options import ReadOptions
 UNKNOWN_KEPT = 20
 _MOST_WAITING_SHARDS = 1000
 
-# The slices that this process has staged, by staging folder and source.
+# This holds the slices that this process has staged but not committed, by staging folder and source.
 _waiting: dict[tuple[str, str], dict[int, Staged]] = {}
 _waiting_lock = threading.Lock()
 
@@ -98,7 +98,11 @@ def commit_pane(run: Run, key: str, name: str, parts: list[Staged]) -> Marker:
 
 
 def with_files(marker: Marker, dataset: str, files: list[tuple[str, StagedFile]]) -> Marker:
-    """The marker, listing these staged files. Each is given with its kind. Equal bytes get equal names in any run."""
+    """Return the marker with these staged files listed as its parts. Each file comes with its kind, "parquet" or
+    "jsonl".
+
+    A part's name includes a hash of the shard's contents, so the same bytes get the same names in every run.
+    """
     version = xxhash.xxh3_64_hexdigest("".join(file.checksum for _, file in files).encode())[:12]
     totals, numbered, named = Counter(kind for kind, _ in files), Counter[str](), {}
     for kind, file in files:
@@ -112,7 +116,10 @@ def with_files(marker: Marker, dataset: str, files: list[tuple[str, StagedFile]]
 
 
 def _in_order(parts: Iterable[Staged]) -> list[Staged]:
-    """In the order of their files. Parts that were gathered from a user's elements have no place, and come last."""
+    """Sort parts by file, and by place within the file.
+
+    Parts made from a user's own elements have no place, and go last.
+    """
 
     def order(part: Staged) -> tuple[object, ...]:
         checksums = sorted(file.checksum for file in part.files.values())

@@ -27,7 +27,7 @@ def holds_counts(folder: str) -> bool:
 
 
 def counts_named(name: str) -> list[str]:
-    """The folders of counts that an input names, outright or by a glob. A folder's subfolders are not searched."""
+    """The folders of counts that an input names, as a path or as a glob. Subfolders are not searched."""
     if holds_counts(name):
         return [storage.canonical(name)]
     indexes = match_files(f"{name}/{INDEX_FILE}") if WILDCARD.search(name) else ()
@@ -57,7 +57,7 @@ def read_part(path: str) -> Iterator[pa.RecordBatch]:
 
 
 def checked(rows: pa.RecordBatch) -> pa.RecordBatch:
-    """Rows of `word` and `count`, without the empty words and the counts of zero."""
+    """Validate rows of `word` and `count`, and drop those with an empty word or a count of zero."""
     rows = rows.select(_SCHEMA.names).cast(_SCHEMA)
     rows.validate(full=True)
     if rows["word"].null_count or rows["count"].null_count:
@@ -88,7 +88,10 @@ def stage_part(staging: str, words: pa.Array, counts: Any) -> str:
 
 
 def publish(folder: str, staged: list[str], about: dict[str, Any]) -> None:
-    """This is safe to repeat. Earlier counts stay whole until the new index has replaced theirs."""
+    """Move staged counts into the folder, and write its index.
+
+    This is safe to repeat. Any earlier counts stay complete until the new index has replaced theirs.
+    """
     names = {path: f"counts-{storage.name_of(path).removesuffix('-counts')}.parquet" for path in sorted(staged)}
     earlier = _own_parts(folder) - {f"{folder}/{name}" for name in names.values()}
     for path, name in names.items():
@@ -102,7 +105,10 @@ def publish(folder: str, staged: list[str], about: dict[str, Any]) -> None:
 
 
 def _own_parts(folder: str) -> set[str]:
-    """The files that are surely ours: the index lists them, or a killed run left them with our mark in their footer."""
+    """The files in the folder that we certainly wrote, and so may remove.
+
+    Either the index lists them, or a killed run left them and their Parquet footer has our mark.
+    """
     listed = []
     with contextlib.suppress(BeamTokError):
         listed = read_index(folder)["files"]

@@ -18,7 +18,10 @@ _EMPTY = "the corpus is empty: it has no records to encode"
 
 
 def finish_run(run: Run, outcomes: Iterable[Outcome]) -> Manifest:
-    """Raises BeamTokError if there was any problem, after it has written the manifest."""
+    """Finish the run and return its manifest.
+
+    If there was a problem, write the manifest and then raise BeamTokError.
+    """
     dataset, outcomes = run.dataset, list(outcomes)
     failures = sorted(outcome.problem for outcome in outcomes if outcome.problem)
     written = {outcome.key for outcome in outcomes if not outcome.problem}
@@ -81,7 +84,10 @@ def write_verdict(dataset: str, manifest: Manifest, *, success: bool) -> None:
 
 
 def _has_begun(run: Run) -> bool:
-    """An overwrite begins with its first published rows."""
+    """Whether this run's generation exists yet.
+
+    An overwrite starts its generation only when it first publishes rows.
+    """
     try:
         settings = read_settings(run.dataset)
     except DamagedSettings:
@@ -106,9 +112,10 @@ def _apply_plan(run: Run, *, prune: bool) -> None:
 
 
 def _free_reused_paths(run: Run, settings: Settings, contents: Contents) -> bool:
-    """Rename the rows of moved files whose first path another file now has. Return whether there were any.
+    """Rename the rows of each moved file whose old path now belongs to another file. Return whether there were any.
 
-    Rows are named after their file's path, so the rows of two such files would share ids.
+    Say that a.txt was moved to b.txt, and a new a.txt appeared. A row's default id is made from its file's path, so
+    both files would have the id `a.txt:0` unless the old rows were renamed to b.txt.
     """
     uses = Counter(marker.source for marker in contents.markers if marker.path)
     moved = (m for m in contents.markers if m.path not in ("", m.source) and m.is_whole(contents.parts))

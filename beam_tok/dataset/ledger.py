@@ -25,11 +25,11 @@ _STAGED_NAME = re.compile(r"_tmp/[0-9a-f]{32}/[0-9a-f]{32}-\w+")
 
 class PartName(NamedTuple):
     key: str
-    version: str  # A hash of all the shard's parts, so that equal names mean equal bytes.
+    version: str  # This is a hash of all the shard's parts, so that equal names mean equal bytes.
     number: int
-    of: int  # How many parts of this kind the shard has. It is 0 in the names that format version 1 gave.
+    of: int  # The shard has this many parts of this kind. It is 0 for a name from format version 1.
     generation: int
-    kind: str  # "parquet" for rows, and "jsonl" for rejects.
+    kind: str  # This is "parquet" for rows, and "jsonl" for rejects.
 
     @staticmethod
     def parse(name: str) -> "PartName | None":
@@ -48,8 +48,8 @@ class Marker(NamedTuple):
     """schemas/marker.schema.json describes each field."""
 
     key: str
-    source: str  # The name that the shard's rows have in their `source` column.
-    files: dict[str, int]  # Each part's size, by its path within the dataset.
+    source: str  # The shard's rows have this name in their `source` column.
+    files: dict[str, int]  # This maps each part's path within the dataset to its size.
     counts: dict[str, int]
     unknown: dict[str, int]
     checksums: dict[str, str] = {}  # noqa: RUF012
@@ -79,14 +79,17 @@ class Marker(NamedTuple):
 
     @property
     def is_from_version_1(self) -> bool:
-        """Such a shard's parts have an encoding that Spark and DuckDB 1.4 cannot read."""
+        """Whether format version 1 wrote this shard.
+
+        It used a Parquet encoding that Spark and DuckDB 1.4 cannot read.
+        """
         return bool(self.counts["records"]) and not self.checksums
 
 
 class Contents(NamedTuple):
-    parts: dict[str, int]  # Each published part's size, by its path within the dataset.
+    parts: dict[str, int]  # This maps each published part's path within the dataset to its size.
     markers: list[Marker]
-    damaged: dict[str, str]  # For each marker that cannot be read, its path and the cause.
+    damaged: dict[str, str]  # This maps the path of each unreadable marker to the error message.
 
 
 def key_for(name: str) -> str:

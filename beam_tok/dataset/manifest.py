@@ -25,7 +25,10 @@ def make_manifest(
     plan: dict[str, Any],
     max_unk_rate: float | None,
 ) -> Manifest:
-    """`markers` are those of the whole shards, and `written` are the keys of the shards that this run wrote."""
+    """Build the manifest.
+
+    `markers` has only the complete shards, and `written` has the keys of those that this run wrote.
+    """
     markers = sorted(markers, key=lambda marker: marker.source)
     latest = _latest_keys(dataset, markers)
     return {
@@ -44,13 +47,15 @@ def make_manifest(
 
 
 def _latest_keys(dataset: str, markers: list[Marker]) -> set[str]:
-    """The shards that arrived last. So a scheduler's retry, with nothing left to do, gets the same verdict.
+    """The keys of the shards that arrived last. Drift is measured on these.
 
-    Those of a run that failed count again, because its error hid the verdict.
+    If no shard is new, the earlier manifest's choice stands, so that a scheduler's retry gets the same verdict on
+    drift. The shards of a run that failed count as new again, because its error hid that verdict.
     """
     seen: set[str] = set()
     flagged: set[str] = set()
-    with contextlib.suppress(BeamTokError, LookupError, TypeError):  # it is derived, so it can be done without
+    # A missing or damaged manifest is no error here: every shard then counts as new.
+    with contextlib.suppress(BeamTokError, LookupError, TypeError):
         earlier = storage.read_json(f"{dataset}/{ledger.MANIFEST_FILE}")
         flagged = {name for shard in earlier["shards"] if shard["latest"] for name in shard["files"]}
         seen = {name for shard in earlier["shards"] for name in shard["files"]}

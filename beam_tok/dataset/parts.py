@@ -37,7 +37,7 @@ class RowWriter:
             pa.PythonFile(self._file, "w"),
             schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION), _TOKENIZER_KEY: tokenizer}),
             compression="zstd",
-            # Only dictionary and plain encodings are used, because Spark and DuckDB 1.4 cannot read some others.
+            # Spark and DuckDB 1.4 cannot read some Parquet encodings, so only the dictionary and plain ones are used.
             use_dictionary=["source", "token_ids.list.element"],
             write_statistics=[name for name in schema.names if name != "token_ids"],
             write_page_checksum=True,
@@ -90,7 +90,7 @@ def count_rows(rows: pa.RecordBatch) -> dict[str, int]:
 
 @contextlib.contextmanager
 def open_part(path: str) -> Iterator[pq.ParquetFile]:
-    """Damage that is met while the part is open raises a BeamTokError that names it."""
+    """Open a Parquet part. Any damage that is found while it is open raises a BeamTokError with the part's path."""
     try:
         with storage.open_to_read(path) as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
@@ -110,7 +110,7 @@ def tokenizer_of(parquet: pq.ParquetFile) -> str:
 
 
 def rows_in(parquet: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """One row group at a time, since a row group is small and a fixed number of rows may not be."""
+    """Read one row group at a time. A row group's size in bytes is bounded, unlike that of a fixed number of rows."""
     for group in range(parquet.num_row_groups):
         yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
 

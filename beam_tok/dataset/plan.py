@@ -1,8 +1,11 @@
-"""Decides which files a dataset needs to encode, and which shards they replace. This module only reads.
+"""Decides which files a dataset needs to encode, and which shards they replace. This module changes nothing.
 
-A file replaces the shard that was read from the same path, as given or with its links resolved. Every file of one run
-counts. A shard from any other path gives way to a file of this run in two cases: the file's unpacked bytes equal the
-shard's, or they begin with the shard's bytes and the shard's own path no longer holds those.
+A file replaces the shard that was read from the same path, as given or with its links resolved. The files of one run
+never replace each other, even if they are identical.
+
+A file also replaces a shard whose path is not in this run, in two cases. Either the file's unpacked bytes equal the
+shard's, as after a move. Or they begin with the shard's bytes and the old path no longer holds those, as after a move
+and an append.
 """
 
 import contextlib
@@ -28,19 +31,22 @@ class Target(NamedTuple):
     """Where a file's rows go."""
 
     key: str
-    replaces: tuple[str, ...] = ()  # The keys of further shards that give way to the file.
+    replaces: tuple[str, ...] = ()  # These are the keys of any other shards that the file replaces.
 
 
 @dataclass
 class Plan:
     new: list[Shard] = field(default_factory=list)
-    changed: list[Shard] = field(default_factory=list)  # These replace a shard.
-    targets: dict[str, Target] = field(default_factory=dict)  # For the new and changed files, by source.
+    changed: list[Shard] = field(default_factory=list)  # Each of these files replaces a shard.
+    # This has a target for each new or changed file, by source.
+    targets: dict[str, Target] = field(default_factory=dict)
     unchanged: int = 0
     moved: list[tuple[str, str]] = field(default_factory=list)  # Each is the old path and the new one.
-    restamped: list[Marker] = field(default_factory=list)  # Markers to write again, with a new path or timestamp.
-    redundant: list[Marker] = field(default_factory=list)  # Shards that give way to a file that is encoded already.
-    absent: list[Marker] = field(default_factory=list)  # Shards whose files are not among the inputs.
+    # These markers must be written again, with a new path or timestamp.
+    restamped: list[Marker] = field(default_factory=list)
+    # These shards are replaced by a file that is encoded already.
+    redundant: list[Marker] = field(default_factory=list)
+    absent: list[Marker] = field(default_factory=list)  # The files of these shards are not among the inputs.
     skipped: list[str] = field(default_factory=list)
 
     @property
@@ -48,7 +54,8 @@ class Plan:
         return self.new + self.changed
 
     def to_json(self, *, prune: bool) -> dict[str, Any]:
-        # A file that was moved along with others, and also edited, cannot be recognised. It is worth a warning.
+        # A file that was both moved and edited looks new, so its old rows stay. To warn of that, look for an absent
+        # file that has a new file's name, in a folder from which other files were moved.
         names = {storage.name_of(shard.source) for shard in self.new}
         vacated = {os.path.dirname(old) for old, _ in self.moved}
         absent = [marker.path for marker in self.absent]
@@ -73,7 +80,7 @@ def make_plan(contents: Contents, listing: Listing, options: ReadOptions, *, enc
     plan, shards = Plan(skipped=listing.skipped), listing.shards
     by_path = {shard.source: shard.source for shard in shards}
     by_real_path = {storage.printable(shard.real_path): shard.source for shard in shards}
-    own_markers = defaultdict(list)  # By source. Those of files that are not in this run are under None.
+    own_markers = defaultdict(list)  # The keys are sources. The markers of files outside this run are under None.
     for marker in contents.markers:
         if marker.path:
             own_markers[by_path.get(marker.path) or by_real_path.get(marker.real_path or marker.path)].append(marker)
@@ -121,7 +128,7 @@ class _File:
     format: str
     compression: str | None
     size: int
-    known_as: Marker | None = None  # A marker that describes the file as it is now, which saves reading it.
+    known_as: Marker | None = None  # If a marker describes the file as it is now, its hashes save reading the file.
 
     @cached_property
     def opening(self) -> bytes:
@@ -149,7 +156,8 @@ class _File:
             return _Match.NONE
         if marker.opening and opening_digest(self.opening[:length]) != marker.opening:
             return _Match.NONE
-        with contextlib.suppress(*READ_ERRORS), self._open() as stream:  # Encoding the file will report the error.
+        # A read error is ignored here, because it is reported when the file is read for its records.
+        with contextlib.suppress(*READ_ERRORS), self._open() as stream:
             if digest_of_prefix(stream, length, max(marker.slices, 1)) == marker.digest:
                 return _Match.GROWN if stream.read(1) else _Match.SAME
         return _Match.NONE
@@ -181,17 +189,19 @@ class _OtherShards:
         name = without_compression_suffix(storage.printable(file.path))
         candidates = self._by_head.get(file.head, []) + self._by_name_or_size.get(name, [])
         candidates += self._by_name_or_size.get(file.size, [])
-        return [self.left.pop(m.key) for m in candidates if m.key in self.left and _gives_way(m, file)]
+        return [self.left.pop(m.key) for m in candidates if m.key in self.left and _is_replaced_by(m, file)]
 
 
-def _gives_way(marker: Marker, file: _File) -> bool:
+def _is_replaced_by(marker: Marker, file: _File) -> bool:
+    """Whether `file` replaces the shard of this marker, which was read from another path."""
     length = _length_of(marker)
     own_length = file.known_as.length if file.known_as else None if file.compression else file.size
     if None not in (length, own_length) and own_length != length and _is_untouched(marker):
         return False  # The file cannot be equal, and the shard's path still holds its bytes, so nothing need be read.
     match = file.match(marker)
     if match is _Match.NONE and length is None:
-        # What such a shard's file held unpacked is unknown, so only its name can show that it was unpacked in place.
+        # Format version 1 did not hash a compressed file's unpacked bytes. So only the names can show that the file was
+        # unpacked in place, as from a.txt.gz to a.txt.
         is_renamed = without_compression_suffix(marker.path) == without_compression_suffix(storage.printable(file.path))
         return is_renamed and not storage.describe(marker.path)
     return match is _Match.SAME or (match is _Match.GROWN and not _is_still_at_its_path(marker))
@@ -217,6 +227,6 @@ def _reads_the_same(shard: Shard, marker: Marker, options: ReadOptions) -> bool:
     """Whether reading the file with these options would give the rows that the shard has."""
     if marker.edited or (marker.counts["rejects"] and marker.max_record_size < int(options.max_record_size)):
         return False
-    # A file that was valid UTF-8 throughout is UTF-8, whatever encoding is given for the other files.
+    # A file that was valid UTF-8 throughout stays UTF-8, whatever character encoding is given for the other files.
     is_surely_utf8 = marker.encoding == "utf-8" and not marker.counts["rejects"]
     return marker.format == shard.format and (is_surely_utf8 or marker.encoding == options.encoding)

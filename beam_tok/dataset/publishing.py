@@ -1,8 +1,8 @@
-"""Changes a dataset's parts with no lock, in such a way that any step may be cut short or done twice.
+"""Changes a dataset's parts without a lock. Any step may safely be cut short or done twice.
 
-A change takes effect when its marker is written. The marker says where the new parts wait and which shards they
-replace, so whoever finds the change unfinished can finish it. A part is removed only on the word of a readable
-record: a newer marker for its shard, or settings of a newer generation.
+A change takes effect when its marker is written. The marker says where the new parts are staged and which shards they
+replace, so any later run can finish the change. A part is removed only if a readable file shows that it is obsolete: a
+newer marker for its shard, or settings of a newer generation.
 """
 
 import contextlib
@@ -28,13 +28,13 @@ def publish(dataset: str, marker: Marker) -> None:
     except BeamTokError:
         storage.remove([ledger.marker_path(dataset, marker.key, marker.generation)])
         raise
-    _carry_out(dataset, marker, old.files if old else ())
+    _apply_marker(dataset, marker, old.files if old else ())
 
 
 def remove_shard(dataset: str, marker: Marker) -> None:
     if marker.files:
         ledger.write_marker(dataset, marker._replace(removed=True, staged={}, replaces=()))
-    _carry_out(dataset, marker._replace(removed=True, replaces=()), ())
+    _apply_marker(dataset, marker._replace(removed=True, replaces=()), ())
 
 
 def require_generation(dataset: str, generation: int) -> None:
@@ -45,7 +45,7 @@ def require_generation(dataset: str, generation: int) -> None:
 
 
 def remove_generations_before(dataset: str, generation: int) -> None:
-    """Call this only once the settings name `generation`."""
+    """Remove the parts and markers of older generations. Call this only after the settings name `generation`."""
     ledger.withdraw_success(dataset)
     markers = [(file.path, own) for file in ledger.list_markers(dataset) if (own := ledger.identify_marker(file.path))]
     old = [(path, _read_if_sound(dataset, *own)) for path, own in markers if own[1] < generation]
@@ -64,7 +64,7 @@ def read_current(dataset: str, generation: int) -> Contents:
 def recover(dataset: str, generation: int) -> Contents:
     """Finish what killed runs have left half done, and return the contents as `read_current` does."""
     everything = ledger.read_contents(dataset)
-    require_generation(dataset, generation)  # Had an overwrite begun, the listing might hold its parts.
+    require_generation(dataset, generation)  # If an overwrite has begun, the listing may include its parts.
     names = {name: part_name(name) for name in everything.parts}
     generations = [name.generation for name in names.values()] + [marker.generation for marker in everything.markers]
     has_changed = min(generations, default=generation) < generation
@@ -80,7 +80,7 @@ def recover(dataset: str, generation: int) -> Contents:
         if marker.removed or marker.replaces or has_old_parts or not marker.is_whole(contents.parts):
             is_latest = _read_if_sound(dataset, marker.key, generation) == marker
             if is_latest and (marker.removed or _has_its_parts(dataset, marker)):
-                _carry_out(dataset, marker, parts_by_key[marker.key])
+                _apply_marker(dataset, marker, parts_by_key[marker.key])
             has_changed = True
     return read_current(dataset, generation) if has_changed else contents
 
@@ -107,7 +107,11 @@ def part_name(name: str) -> PartName:
 
 
 def _of_generation(contents: Contents, generation: int) -> Contents:
-    """An overwrite that wrote no row may have left markers and rejects for a generation that never began."""
+    """Keep only the markers of this generation.
+
+    An overwrite that wrote no rows may have left markers and rejects for a later generation that never began. Those
+    rejects are left out too.
+    """
     markers = [marker for marker in contents.markers if marker.generation == generation]
     unused = {
         name for m in contents.markers if m.generation > generation and not m.counts["records"] for name in m.files
@@ -117,12 +121,16 @@ def _of_generation(contents: Contents, generation: int) -> Contents:
     )
 
 
-def _carry_out(dataset: str, marker: Marker, earlier_files: Iterable[str]) -> None:
-    """The old parts go before the new ones come, so that a reader never sees a row twice."""
+def _apply_marker(dataset: str, marker: Marker, earlier_files: Iterable[str]) -> None:
+    """Make the dataset's files match the marker.
+
+    Old parts are removed first, so that a reader never sees a row twice.
+    """
     ledger.withdraw_success(dataset)
     obsolete = {*earlier_files, *marker.files} if marker.removed else set(earlier_files) - marker.files.keys()
     if obsolete or marker.replaces:
-        storage.flush_folder(f"{dataset}/{ledger.MARKERS}")  # The marker must outlast the parts that it replaces.
+        # The marker must be on disk before the parts that it replaces are removed.
+        storage.flush_folder(f"{dataset}/{ledger.MARKERS}")
     storage.remove(f"{dataset}/{name}" for name in sorted(obsolete))
     if marker.removed:
         storage.flush_folder(dataset)
@@ -145,7 +153,10 @@ def _carry_out(dataset: str, marker: Marker, earlier_files: Iterable[str]) -> No
 
 
 def _has_its_parts(dataset: str, marker: Marker) -> bool:
-    """Whether each part is staged or published. A part moves from the first place to the second, never back."""
+    """Whether each of the marker's parts is either staged or published.
+
+    The staged path is checked first. A part only moves from staged to published, so one that is moving is not missed.
+    """
     for name, size in marker.files.items():
         places = (marker.staged.get(name), name)
         if not any(

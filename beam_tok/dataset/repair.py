@@ -109,7 +109,10 @@ def _rebuild_markers(dataset: str, settings: Settings, contents: Contents) -> in
 def _marker_from_parts(
     dataset: str, settings: Settings, key: str, names: list[str], remembered: dict[str, Any] | None
 ) -> Marker:
-    """A part that is missing or unreadable is listed with no bytes, so that the shard counts as incomplete."""
+    """Rebuild a marker from a shard's parts.
+
+    A missing or unreadable part gets size 0, so the shard counts as incomplete.
+    """
     examined = {name: examine_part(f"{dataset}/{name}") for name in names}
     sound = {name: facts for name, facts in examined.items() if isinstance(facts, PartFacts)}
     expected = {str(part._replace(number=n)) for part in map(part_name, names) for n in range(part.of)} | set(names)
@@ -133,7 +136,8 @@ def _marker_from_parts(
         {name: sizes.get(name, 0) for name in sorted(expected)},
         dict(counts),
         dict(unknown.most_common(UNKNOWN_KEPT)),
-        # Without checksums, a shard in the encoding of format version 1 is rewritten.
+        # A marker with no checksums means format version 1, so the shard is then rewritten in the current Parquet
+        # encoding.
         checksums={name: facts.checksum for name, facts in sound.items()} if origins else {},
         generation=settings.generation,
     )

@@ -13,7 +13,10 @@ from beam_tok.dataset.settings import Settings
 
 
 def rewrite_shard(dataset: str, staging: str, settings: Settings, marker: Marker, *, source: str) -> None:
-    """The new parts have today's encoding. If `source` is not the marker's, rows and rejects are renamed to it."""
+    """Rewrite a shard in the current Parquet encoding.
+
+    If `source` differs from the marker's, rename its rows and rejects.
+    """
     files = []
     for name in marker.files:
         if name.endswith(".jsonl"):

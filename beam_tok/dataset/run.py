@@ -63,7 +63,8 @@ class Run:
     ) -> "Run":
         """Check the dataset, finish what killed runs left, and plan. No row is added or removed yet."""
         settings = self.check(wanted)
-        # A day's files may all be plain text in a dataset whose other files need a `text_field`.
+        # An option that matches the dataset's settings need not apply to this run's files. For example, today's files
+        # may all be plain text, while the dataset's other files need a `text_field`.
         excused = [name for name in READING if settings and getattr(settings, name) == getattr(reading, name)]
         refuse_unused_options(listing.shards, reading, excused=excused)
         if not dry_run:
@@ -80,7 +81,10 @@ class Run:
         return replace(self, generation=generation, plan=make_plan(contents, listing, reading, encode_all=encode_all))
 
     def claim(self, settings: Settings) -> None:
-        """Call this before publishing rows. An overwrite takes effect here, so one that fails early removes nothing."""
+        """Give the dataset these settings, or check that it has them. Call this before publishing rows.
+
+        An overwrite takes effect here, so an overwrite that fails before it has any rows removes nothing.
+        """
         _claim(self.dataset, self.staging, settings._replace(generation=self.generation))
 
     def abandon(self) -> None:
@@ -104,7 +108,7 @@ def with_recorded_eos(dataset: str, settings: Settings) -> Settings:
 
 @lru_cache(16)
 def _claim(dataset: str, _staging: str, wanted: Settings) -> None:
-    """The staging folder is an argument so that the cache holds a claim for one run only."""
+    """Do the work of `Run.claim`. `_staging` is only part of the cache key, so that each run makes its own claim."""
     stored = None
     try:
         stored = read_settings(dataset)
@@ -134,7 +138,7 @@ def _next_generation(dataset: str) -> int:
 
 
 def _refuse_other_files(dataset: str, *, allow_parts: bool) -> None:
-    """For a folder that has no settings."""
+    """Check that a folder with no settings is safe to write a dataset into."""
     if storage.describe(dataset):
         raise BeamTokError(f"{dataset} is a file: a dataset needs a folder")
     for file in storage.walk(dataset, lambda folder: not storage.name_of(folder).startswith(("_", "."))):

@@ -24,7 +24,7 @@ _LABELS = {"tokenizer": "tokenizer", "bos": "`bos` id", "eos": "`eos` id", "colu
 
 
 class Settings(NamedTuple):
-    tokenizer: str  # Its fingerprint.
+    tokenizer: str  # This is the tokenizer's fingerprint.
     bos: int | None
     eos: int | None
     specials: str
@@ -38,10 +38,10 @@ class Settings(NamedTuple):
 
     @staticmethod
     def of(batch: Batch) -> "Settings":
-        assert batch.encoding is not None
+        assert batch.token_settings is not None
         kept = pa.schema(field for field in batch.records.schema if field.name not in TOKEN_COLUMNS)
         reading: dict[str, Any] = {name: getattr(batch.reading, name, None) for name in READING}
-        return Settings(**batch.encoding._asdict(), kept=kept, **reading)
+        return Settings(**batch.token_settings._asdict(), kept=kept, **reading)
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> "Settings":
@@ -68,7 +68,11 @@ class Settings(NamedTuple):
         return {name: getattr(self, name) for name in names}
 
     def require_same(self, dataset: str, wanted: dict[str, Any]) -> None:
-        """`wanted` may leave settings out. Before the input is read, its `columns` are only a sorted list of names."""
+        """Raise an error if a setting in `wanted` differs from the dataset's.
+
+        `wanted` may leave settings out. Before the input is read, the types are unknown, so its `columns` is then only
+        a sorted list of names.
+        """
         for name, value in wanted.items():
             found = sorted(self.columns) if isinstance(value, list) else self.shared[name]
             is_open = None in (found, value) if name in READING else found == UNRECORDED and value is not None
@@ -80,7 +84,7 @@ class Settings(NamedTuple):
                 )
 
     def completed_by(self, other: "Settings") -> "Settings":
-        """With the values that were not yet recorded taken from `other`."""
+        """These settings, with any value that is not yet recorded taken from `other`."""
         reading = {name: getattr(self, name) or getattr(other, name) for name in READING}
         return self._replace(eos=other.eos if self.eos == UNRECORDED else self.eos, **reading)
 

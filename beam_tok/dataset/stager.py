@@ -1,4 +1,7 @@
-"""Writes encoded batches to a run's staging folder, starting a new part wherever the current one cannot go on."""
+"""Writes encoded batches to a run's staging folder.
+
+A batch that does not continue the current part starts a new one.
+"""
 
 import contextlib
 from collections import Counter
@@ -19,7 +22,8 @@ from beam_tok.dataset.settings import Settings, read_settings
 from beam_tok.errors import BeamTokError
 from beam_tok.options import TOKEN_COLUMNS, ReadOptions
 
-_UNKNOWN_KEPT = 100  # This is more than a marker lists, because a shard's parts are summed first.
+# A part keeps counts for more unknown characters than a marker does, so that the shard's sums are more accurate.
+_UNKNOWN_KEPT = 100
 
 
 class Staged(NamedTuple):
@@ -28,12 +32,12 @@ class Staged(NamedTuple):
     shard: Shard | None
     first: Place | None
     last: Place | None
-    files: dict[str, StagedFile]  # By kind: "parquet" or "jsonl".
+    files: dict[str, StagedFile]  # The key is the kind of file: "parquet" or "jsonl".
     counts: dict[str, int]
     unknown: dict[str, int]
     receipt: Receipt
     reading: ReadOptions | None
-    settings: Settings | None  # None if there are no rows.
+    settings: Settings | None  # This is None if there are no rows.
 
 
 class Stager:
@@ -42,7 +46,7 @@ class Stager:
         self._writer: _PartWriter | None = None
 
     def write(self, batch: Batch) -> Iterator[Staged]:
-        if len(batch) and batch.encoding is None:
+        if len(batch) and batch.token_settings is None:
             raise BeamTokError("WriteTokens takes the output of Encode")
         if batch.place is None and len(batch) and len(batch.records.columns) > len(TOKEN_COLUMNS):
             batch = self._with_the_datasets_types(batch)
@@ -59,7 +63,11 @@ class Stager:
             yield staged
 
     def _with_the_datasets_types(self, batch: Batch) -> Batch:
-        """A batch of a user's elements got its kept columns' types from its own values. The first batch's types win."""
+        """Convert a batch's kept columns to the dataset's types.
+
+        A batch of a user's own elements infers its types from its own values, so batches may disagree. The first batch
+        to be written decides the dataset's types.
+        """
         run, records = self._run, batch.records
         if not (stored := read_settings(run.dataset)) or stored.generation < run.generation:
             with contextlib.suppress(BeamTokError):  # Another worker's batch may have been first.
@@ -68,7 +76,8 @@ class Stager:
         for field in stored.kept if stored else ():
             place = records.schema.get_field_index(field.name)
             if place >= 0 and records[place].type != field.type and fits(records[place], field.type):
-                with contextlib.suppress(pa.ArrowException):  # Then publishing is refused, and says why.
+                # If the conversion fails, publishing refuses the batch and says why.
+                with contextlib.suppress(pa.ArrowException):
                     records = records.set_column(place, field.name, converted(records[place], field.type))
         return replace(batch, records=records)
 
@@ -87,7 +96,7 @@ class _PartWriter:
             is_next = batch.place[:2] == (last.place.slice, last.place.batch + 1)
         else:
             is_next = batch.place == last.place
-        is_alike = (batch.shard, batch.encoding) == (last.shard, last.encoding)
+        is_alike = (batch.shard, batch.token_settings) == (last.shard, last.token_settings)
         return is_next and is_alike and batch.records.schema == last.records.schema
 
     def write(self, batch: Batch) -> None:
@@ -117,7 +126,10 @@ class _PartWriter:
 
 
 def _origin_of(staged: Staged) -> dict[str, Any]:
-    """What a part's footer says of it, so that a lost marker can be made again. Nothing here depends on the time."""
+    """The facts to store in a part's footer, from which `verify --repair` can rebuild a lost marker.
+
+    They include no timestamp, so that every run writes the same bytes.
+    """
     assert staged.settings is not None
     origin = {"settings": staged.settings.to_json(), "unknown": staged.unknown, "receipt": staged.receipt._asdict()}
     if staged.shard and staged.reading:

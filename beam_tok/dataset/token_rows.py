@@ -11,7 +11,10 @@ from beam_tok.errors import BeamTokError
 
 
 def read_token_rows(dataset: str, fingerprint: str) -> Iterator[pa.RecordBatch]:
-    """Batches of `id` and `token_ids`, from a dataset or from one of its parts, which this tokenizer must have made."""
+    """Yield batches of `id` and `token_ids` from a dataset, or from one part.
+
+    Refuse parts made by another tokenizer.
+    """
     for path in [dataset] if storage.describe(dataset) else _parts_in_order(dataset):
         with open_part(path) as parquet:
             if tokenizer_of(parquet) != fingerprint:

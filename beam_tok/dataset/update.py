@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from beam_tok import storage
-from beam_tok.corpus.batch import Encoding
+from beam_tok.corpus.batch import TokenSettings
 from beam_tok.corpus.shards import find_shards
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.settings import READING
@@ -18,7 +18,8 @@ class Update:
     reading: ReadOptions
     encode: EncodeOptions
     run: Run
-    watching: bool = False  # If so, inputs may be missing, and a file that has only just changed must wait.
+    # With `--watch`, inputs may be missing, and a file that has just changed waits for a later pass.
+    watching: bool = False
 
     @staticmethod
     def of(
@@ -41,14 +42,18 @@ class Update:
         encode = EncodeOptions(bos=bos, eos=eos, specials=specials)
         return Update(inputs=inputs, reading=ReadOptions(**reading), encode=encode, run=run, watching=watching)
 
-    def wanted(self, encoding: Encoding | None) -> dict[str, Any]:
-        """The settings that the dataset must have. `encoding` is None while the tokenizer is still to be trained."""
+    def wanted(self, token_settings: TokenSettings | None) -> dict[str, Any]:
+        """The settings that the dataset must have. `token_settings` is None if the tokenizer is not trained yet."""
         reading = {name: getattr(self.reading, name) for name in READING}
-        return (encoding._asdict() if encoding else {}) | reading | {"columns": sorted(self.reading.keep_columns)}
+        return (
+            (token_settings._asdict() if token_settings else {})
+            | reading
+            | {"columns": sorted(self.reading.keep_columns)}
+        )
 
-    def begin(self, encoding: Encoding | None, *, dry_run: bool = False) -> Run:
+    def begin(self, token_settings: TokenSettings | None, *, dry_run: bool = False) -> Run:
         listing = find_shards(self.inputs, self.reading, required=not self.watching)
-        run = self.run.begin(self.wanted(encoding), listing, self.reading, dry_run=dry_run)
+        run = self.run.begin(self.wanted(token_settings), listing, self.reading, dry_run=dry_run)
         if self.watching:
             plan = run.plan
             plan.new, plan.changed = ([shard for shard in group if shard.settled] for group in (plan.new, plan.changed))

@@ -23,9 +23,10 @@ class PartFacts(NamedTuple):
     checksum: str
     counts: dict[str, int]
     tokenizer: str = ""
-    last_ids: frozenset[int] = frozenset()  # The distinct ids that its rows end in.
-    sources: frozenset[str] = frozenset()  # At most two of them, which shows whether all its rows have one source.
-    origin: dict[str, Any] | None = None  # From its footer.
+    last_ids: frozenset[int] = frozenset()  # These are the distinct ids that the part's rows end in.
+    # At most two are kept, which is enough to show whether all the rows have one source.
+    sources: frozenset[str] = frozenset()
+    origin: dict[str, Any] | None = None  # This comes from the part's footer.
 
 
 class Verdict(NamedTuple):
@@ -36,7 +37,7 @@ class Verdict(NamedTuple):
 
 
 def verify_dataset(dataset: str) -> Verdict:
-    """This changes nothing."""
+    """Read every part, and report the problems found. This changes nothing in the dataset."""
     settings = require_settings(dataset)
     contents = publishing.read_current(dataset, settings.generation)
     whole = [marker for marker in contents.markers if marker.is_whole(contents.parts)]
@@ -113,7 +114,9 @@ def _counts_differ(marker: Marker, parts: list[Any]) -> bool:
 
 
 def _leftovers(dataset: str, contents: Contents) -> list[str]:
-    """Files that readers would take for rows, though the ledger does not list them, and a `_SUCCESS` that is wrong."""
+    """Report files that readers would take for rows but the ledger does not list, and a `_SUCCESS` that is not
+    deserved.
+    """
     listed = {name for marker in contents.markers if not marker.removed for name in marker.files}
     keys = {marker.key for marker in contents.markers}
     problems = [
