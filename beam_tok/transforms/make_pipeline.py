@@ -20,7 +20,7 @@ def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
 
     Workers that start in a container are sent this package, unless the flags say how they get it.
     """
-    options = _OptionsWithKeptViews(list(args))
+    options = _OptionsWithCachedViews(list(args))
     _refuse_unknown(args)
     standard, direct = options.view_as(StandardOptions), options.view_as(DirectOptions)
     if not standard.runner or is_runner(create_runner(standard.runner), "SwitchingDirectRunner"):
@@ -28,7 +28,7 @@ def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
         standard.runner = _LOCAL_ENGINE
         if not any(arg.startswith("--direct_num_workers") for arg in args):
             direct.direct_num_workers = cores()
-        # It warns that workers in one process cannot run in parallel, but ours release the GIL.
+        # FnApiRunner warns that workers in one process cannot run in parallel. Ours can, because they release the GIL.
         logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_is_not_about_workers)
     pipeline = beam.Pipeline(options=options)
     if not is_local(pipeline):
@@ -45,7 +45,7 @@ def beam_flags() -> dict[str, bool]:
 
 
 class _FlagRecorder:
-    """Stands in for an argument parser."""
+    """Stands in for an argument parser, and records the flags that Beam adds to it."""
 
     def __init__(self) -> None:
         self.flags: dict[str, bool] = {}
@@ -61,8 +61,12 @@ class _FlagRecorder:
     add_mutually_exclusive_group = add_argument_group
 
 
-class _OptionsWithKeptViews(PipelineOptions):
-    """Beam builds an argument parser for each view, ten times a step. Views share their values, so one will do."""
+class _OptionsWithCachedViews(PipelineOptions):
+    """Pipeline options that cache the result of `view_as`.
+
+    Beam asks for about ten views for each step, and builds an argument parser for each. Views share their values, so
+    one view of each class is enough.
+    """
 
     def view_as(self, cls: type) -> Any:
         views = self.__dict__.setdefault("_views", {})
@@ -82,7 +86,7 @@ def _send_package(pipeline: beam.Pipeline) -> None:
 
 
 def _refuse_unknown(args: Sequence[str]) -> None:
-    """Beam only logs an option that it does not know, and accepts any prefix of one that it does know."""
+    """Refuse a flag that Beam does not know. Beam itself would only log it, or would take it for an abbreviation."""
     flags = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
     known = beam_flags() if flags else {}
     for flag in flags:

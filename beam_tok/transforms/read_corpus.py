@@ -26,7 +26,8 @@ class ReadCorpus(beam.PTransform):
         super().__init__()
         self.inputs, self.with_rejects = input_names(inputs), with_rejects
         self.options = ReadOptions(**options)  # type: ignore[arg-type]
-        # A user who takes the rejects has dealt with them, unless that user also sets a limit.
+        # With `with_rejects`, the user handles the rejects, so their rate is checked only if the user also sets a
+        # limit.
         self._judge_rate = not with_rejects or "max_reject_rate" in options
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:

@@ -27,7 +27,7 @@ from beam_tok.transforms._beam.runners import require_reachable, spill_folder
 from beam_tok.transforms._beam.tally import as_list
 
 _COUNTING = tuple(field.name for field in fields(CountOptions))
-# Training may choose these afresh for words that are counted already.
+# TrainBpe may set these options even if the words are counted already.
 _OPEN_AFTER_COUNTING = {"max_memory", "specials", "special_tokens", *(f"{role}_token" for role in ROLES)}
 
 
@@ -65,7 +65,8 @@ class TrainBpe(beam.PTransform):
         words, options = self._count(inputs)
         trainer = trainer_for(options, words.splitting["pattern"])
         if spill := spill_folder(pipeline):
-            # A local runner takes half a second over even an idle round, so there one step trains in threads.
+            # A local runner spends half a second on each round, even an idle one. So locally, a single step runs all
+            # the rounds in threads.
             workers = pipeline.options.view_as(DirectOptions).direct_num_workers
             threads = Threads(workers=workers, max_memory=int(options.max_memory), spill=spill)
             trained = words.totals | "Train" >> beam.FlatMap(_train_in_threads, AsIter(words.parcels), threads, trainer)

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 import apache_beam as beam
 
 from beam_tok import storage
-from beam_tok.corpus.batch import Encoding
+from beam_tok.corpus.batch import TokenSettings
 from beam_tok.corpus.shards import Listing
-from beam_tok.dataset.batch_encoder import encoding_of
+from beam_tok.dataset.batch_encoder import token_settings_of
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.update import Update
 from beam_tok.keywords import ReadKeywords, Specials
@@ -52,11 +52,11 @@ class UpdateDataset(beam.PTransform):
         refuse_second_writer(pipeline, update.run, None)
         tokenizer = for_workers(self.tokenizer, pipeline)
         # A tokenizer that is still in training is a side input, so that planning waits for it.
-        known = encoding_of(tokenizer, update.encode) if isinstance(tokenizer, Tokenizer) else tokenizer
+        known = token_settings_of(tokenizer, update.encode) if isinstance(tokenizer, Tokenizer) else tokenizer
         if self.begun:
             begun = from_launcher(pipeline, self.begun)
         else:
-            update.run.check(update.wanted(known if isinstance(known, Encoding) else None))
+            update.run.check(update.wanted(known if isinstance(known, TokenSettings) else None))
             begun = pipeline | beam.Impulse() | "Plan" >> beam.Map(_plan, update, known)
         existing = None if update.run.overwrite else update.run.dataset
         records = read_listing(begun | "ToEncode" >> beam.Map(_to_encode), update.reading, dataset=existing)
@@ -64,7 +64,7 @@ class UpdateDataset(beam.PTransform):
 
 
 def _plan(_impulse: bytes, update: Update, known: Any) -> Run:
-    return update.begin(known if isinstance(known, Encoding) else encoding_of(known, update.encode))
+    return update.begin(known if isinstance(known, TokenSettings) else token_settings_of(known, update.encode))
 
 
 def _to_encode(run: Run) -> Listing:

@@ -18,7 +18,7 @@ from beam_tok.transforms._beam.gather import gather
 from beam_tok.transforms._beam.lineage import Records, lineage_of
 from beam_tok.transforms._beam.panes import write_panes
 from beam_tok.transforms._beam.records import with_lineage
-from beam_tok.transforms._beam.rows import encoding_in
+from beam_tok.transforms._beam.rows import parse_stamp
 from beam_tok.transforms._beam.runners import require_reachable
 from beam_tok.transforms._beam.writing import (
     UNNAMED,
@@ -110,7 +110,7 @@ def _gather_tokens(rows: beam.PCollection) -> Records:
         kept = {name: declared.get(name) for name in names if name not in (*ours, "tokenizer")}
         columns = kept_columns(elements, ours | {"token_ids": pa.list_(pa.int32())} | kept)
         columns["token_count"] = columns["token_ids"].value_lengths()  # The user's step may have changed the ids.
-        return Batch(pa.record_batch(columns), encoding=encoding_in(stamps.pop()))
+        return Batch(pa.record_batch(columns), token_settings=parse_stamp(stamps.pop()))
 
     batches = gather(rows, to_batch, lambda element: 4 * len(value_of(element, "token_ids")), "Gather")
     return with_lineage(rows, batches, {}, "Gather")

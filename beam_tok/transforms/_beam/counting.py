@@ -32,10 +32,11 @@ from beam_tok.transforms._beam.records import text_records
 from beam_tok.transforms._beam.tally import Tally
 
 WORD_FIELDS = {"word": str, "count": int}
-Weights = dict[str, tuple[str, float]]  # By source or field value: the name that it was given under, and its factor.
+# This maps a source, or a value of `weight_field`, to the name that the user gave for its weight and the factor.
+Weights = dict[str, tuple[str, float]]
 
 
-class _Note(NamedTuple):
+class _BatchSummary(NamedTuple):
     """What counting one batch shows, apart from its words."""
 
     account: Account | None
@@ -44,7 +45,7 @@ class _Note(NamedTuple):
 
 
 def words_upstream(rows: beam.PCollection) -> list[Words]:
-    """The counts that these rows come from. The list is empty if the rows are records."""
+    """The lineage of each CountWords or ReadCounts that these rows come from. It is empty if the rows are records."""
     found = look_upstream(rows).found
     words = [own for own in found if isinstance(own, Words)]
     if words and len(words) < len(found):
@@ -59,7 +60,7 @@ def counted_with(inputs: list[beam.PCollection]) -> CountOptions | None:
 
 
 def table_of(rows: beam.PCollection, options: CountOptions) -> Words:
-    """The table of the rows that CountWords gave with these options, after any steps of the user's."""
+    """The word table for rows from CountWords. If a user's step has come in between, the rows are summed again."""
     if isinstance(words := lineage_of(rows), Words):
         return words
     return count_all([rows], replace(options, sample=1, weights=(), weight_field=None), "text")
@@ -168,25 +169,25 @@ def _weigh_files(_impulse: bytes, weights: list[tuple[str, str, float]]) -> Weig
 
 def _add_words(
     counter: WordCounter, batch: Batch, options: CountOptions, pattern: str, weights: Weights
-) -> Iterator[_Note]:
+) -> Iterator[_BatchSummary]:
     names, totals = batch.records.schema.names, Counter(rejects=len(batch.rejects))
-    if not names:  # Only the account is left of a batch from before a user's step.
-        yield _Note(Account.of(batch), totals, set())
+    if not names:  # This batch is from before a user's step, so it has a receipt and rejects but no rows.
+        yield _BatchSummary(Account.of(batch), totals, set())
         return
     scaled, weights_used = _weigh_records(batch, options.weight_field, weights)
     totals["weighted"] = int(np.any(scaled != WEIGHT_SCALE))
     if "text" not in names:
         counter.add(Texts.from_arrow(batch.records["word"]).spans, batch.records["count"].to_numpy() * scaled)
-        yield _Note(None, totals, weights_used)
+        yield _BatchSummary(None, totals, weights_used)
         return
     counted = count_words(counter, Texts.from_arrow(batch.records["text"]), scaled, options, pattern)
     totals.update(counted._asdict(), records=len(batch))
     receipt = batch.receipt._replace(with_specials=counted.with_specials)
-    yield _Note(Account.of(replace(batch, receipt=receipt)), totals, weights_used)
+    yield _BatchSummary(Account.of(replace(batch, receipt=receipt)), totals, weights_used)
 
 
 def _weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, set[str]]:
-    """Each record's weight in parts of WEIGHT_SCALE, and the names of the weights that applied."""
+    """Return each record's weight times WEIGHT_SCALE, and the names of the weights that applied."""
     if not weights:
         return WEIGHT_SCALE, set()
     column = converted(batch.records[field or "source"], pa.string()).dictionary_encode(null_encoding="encode")
@@ -199,14 +200,17 @@ def _weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[n
 
 
 def _check_and_sum(_impulse: bytes, options: CountOptions, *sides: Iterable[Any]) -> dict[str, int]:
-    """Each side holds notes, or the totals of words that were counted earlier."""
+    """Check the inputs and the weights, and sum the totals.
+
+    Each side input holds batch summaries, or the totals of earlier counts.
+    """
     items = [item for side in sides for item in side]
-    notes = [item for item in items if isinstance(item, _Note)]
+    notes = [item for item in items if isinstance(item, _BatchSummary)]
     judge(note.account for note in notes if note.account)
     used = set().union(*(note.weights_used for note in notes))
     for name, _ in options.weights:
         if name not in used:
             what = f"value of {options.weight_field!r}" if options.weight_field else "input"
             raise BeamTokError(f"`weights` names {name!r}, which is no {what} here")
-    totals = sum_totals(item.totals if isinstance(item, _Note) else item for item in items)
+    totals = sum_totals(item.totals if isinstance(item, _BatchSummary) else item for item in items)
     return totals | {"weighted": min(totals["weighted"], 1)}

@@ -18,15 +18,15 @@ def fields_of(rows: beam.PCollection) -> Fields:
     try:
         fields = dict(schemas.named_fields_from_element_type(rows.element_type))
     except (TypeError, ValueError):
-        return {}  # no schema
+        return {}  # The collection has no schema.
     for name, hint in getattr(rows.element_type, "__annotations__", {}).items():
-        if isinstance(hint, UnionType):  # Beam reads `int | None` as Any, but knows the older spelling
+        if isinstance(hint, UnionType):  # Beam reads `int | None` as Any, but it understands `Union[int, None]`.
             fields[name] = Union[hint.__args__]  # noqa: UP007
     return fields
 
 
 def arrow_types(fields: Fields) -> dict[str, pa.DataType | None]:
-    """None where the schema does not say, and the values must."""
+    """Each field's Arrow type. It is None if the schema does not give one, and it must be inferred from the values."""
     types: dict[str, pa.DataType | None] = {}
     for name, kind in fields.items():
         try:
@@ -57,12 +57,12 @@ def value_of(element: Any, name: str) -> Any:
 
 
 def column_of(elements: list[Any], name: str) -> list[Any]:
-    """A field that elements need not have."""
+    """Each element's value of an optional field, with None where the field is missing."""
     return [element.get(name) if isinstance(element, dict) else getattr(element, name, None) for element in elements]
 
 
 def _plain(value: Any) -> Any:
-    """Beam's own values, as Arrow knows them."""
+    """Convert Beam's timestamps and rows to values that Arrow understands."""
     if isinstance(value, Timestamp):
         return value.to_utc_datetime(has_tz=True)
     return {name: _plain(item) for name, item in value._asdict().items()} if hasattr(value, "_asdict") else value

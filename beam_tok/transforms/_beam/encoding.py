@@ -1,4 +1,4 @@
-"""The step that encodes batches."""
+"""The step that gives batches of records their token ids."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ TOKEN_FIELDS = {"id": str, "token_ids": Sequence[np.int32], **dict.fromkeys(_COU
 
 
 def encode_records(records: Records, tokenizer: Any, options: EncodeOptions) -> Records:
-    """`tokenizer` is what `for_workers` returns."""
+    """Add the step that encodes the records. `tokenizer` must be a result of `for_workers`."""
     encode = beam.ParDo(_Encode(options, tuple(records.kept)), tokenizer).with_output_types(Batch)
     return records._replace(batches=records.batches | "Encode" >> encode)
 
@@ -29,7 +29,7 @@ class _Encode(beam.DoFn):
         self._encoder: BatchEncoder | None = None
 
     def process(self, batch: Batch, tokenizer: Tokenizer) -> Iterator[Batch]:
-        if self._encoder is None or self._encoder.encoding.tokenizer != tokenizer.fingerprint:
+        if self._encoder is None or self._encoder.token_settings.tokenizer != tokenizer.fingerprint:
             self._encoder = BatchEncoder(tokenizer, self._options, self._kept)
         encoded = self._encoder.encode(batch)
         for name in _COUNT_COLUMNS:

@@ -22,7 +22,10 @@ class BeamSteps:
         return (items | label >> Tally(add, *map(AsList, sides), max_memory=self._max_memory))[0]
 
     def combine(self, label: str, function: Callable[..., Any], *collections: Any) -> beam.PCollection:
-        """The elements reach the one worker as a group, which unlike a single element has no limit on its size."""
+        """Call `function` once, on one worker, with a list of each collection's elements.
+
+        The elements travel through a GroupByKey, because a group has no size limit and a single element does.
+        """
         numbered = [
             own | f"{label}Number{number}" >> beam.Map(_numbered, number).with_output_types(tuple[int, Any])
             for number, own in enumerate(collections)

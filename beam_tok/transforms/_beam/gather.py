@@ -16,7 +16,10 @@ _ROW_OVERHEAD = 64  # Each element counts as this many more bytes, so that a bat
 def gather(
     rows: beam.PCollection, to_batch: Callable[..., Batch], size_of: Callable[[Any], int], label: str
 ) -> beam.PCollection:
-    """`to_batch` takes a list of elements and a list of their timestamps. `size_of` estimates an element's bytes."""
+    """Gather elements into batches.
+
+    `to_batch` takes a list of elements and a list of their timestamps. `size_of` estimates an element's bytes.
+    """
     return rows | label >> beam.ParDo(_Gather(to_batch, size_of)).with_output_types(Batch)
 
 
@@ -30,7 +33,9 @@ class _Gather(beam.DoFn):
         self._size = 0
 
     def process(self, element: Any, placed: Any = beam.DoFn.WindowedValueParam) -> Any:
-        if placed.windows != self._windows or placed.pane_info is not self._pane:  # hashing them each time is slow
+        # The lists are looked up only when the windows or the pane change, because hashing them for each element is
+        # slow.
+        if placed.windows != self._windows or placed.pane_info is not self._pane:
             self._windows, self._pane = placed.windows, placed.pane_info
             self._lists = [self._waiting.setdefault((window, self._pane), ([], [])) for window in placed.windows]
         for elements, micros in self._lists:

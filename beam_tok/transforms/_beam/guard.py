@@ -1,6 +1,6 @@
-"""Fails a job on bad input, so that a step of the user's never loses records unseen.
+"""Guards fail a job on bad input, so that records are never dropped silently on their way to a user's step.
 
-WriteTokens stores bad records and fails each bad file alone, so it switches off the guards upstream of it.
+WriteTokens stores the rejects and fails each bad file separately, so it switches off the guards upstream of it.
 """
 
 import logging
@@ -30,7 +30,7 @@ class Account(NamedTuple):
 
     @staticmethod
     def of(batch: Batch) -> "Account":
-        """Raises at once if the file is damaged, because nothing can then come of the job."""
+        """Take a batch's account. If its file is damaged, raise an error at once, because the job is bound to fail."""
         reading = batch.reading if batch.shard and batch.reading else ReadOptions(max_reject_rate=0)
         account = Account(
             batch.shard.source if batch.shard else _OWN_ELEMENTS, batch.place or (), batch.receipt, reading
@@ -55,7 +55,10 @@ def judge(accounts: Iterable[Account], *, allow_rejects: bool = False) -> dict[s
 
 
 class Guard(beam.DoFn):
-    """Beam pickles a DoFn only when the pipeline runs, so a later transform can still set `is_on`."""
+    """Yields each batch's account, unless it has been switched off.
+
+    Beam pickles a DoFn only when the pipeline runs, so a transform that is applied later can still clear `is_on`.
+    """
 
     def __init__(self, *, refuses_bad_elements: bool) -> None:
         self.is_on, self._refuses_bad_elements = True, refuses_bad_elements
@@ -73,7 +76,7 @@ def add_guards(
     """Guard the batches. `earlier` are the batches from before a user's step, which have the files' record counts."""
     guards = [Guard(refuses_bad_elements=not with_rejects), *(Guard(refuses_bad_elements=False) for _ in earlier)]
     accounts = [own | f"Guard{n}" >> beam.ParDo(guards[n]) for n, own in enumerate((batches, *earlier))]
-    if batches.is_bounded:  # A stream never ends, so its records have no share to judge.
+    if batches.is_bounded:  # A stream never ends, so its rate of rejects is never final.
         sides = [beam.pvalue.AsIter(in_global_window(own, f"Unwindow{n}")) for n, own in enumerate(accounts)]
         _ = batches.pipeline | "Begin" >> beam.Impulse() | "Judge" >> beam.Map(_judge, judge_rate, with_rejects, *sides)
     return tuple(guards)

@@ -1,4 +1,4 @@
-"""How large arguments reach the workers. Beam compresses and expands each step many times over, slowly."""
+"""Keeps large arguments out of the pipeline's graph, because Beam compresses and expands each step many times."""
 
 import pickle
 import uuid
@@ -15,15 +15,19 @@ from beam_tok.transforms._beam.runners import is_runner, temp_folder
 
 
 def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
-    """A side input; or a tokenizer that, without its training record, is small enough to travel in the graph."""
+    """Return the tokenizer in a form that a step can take as an argument.
+
+    A collection becomes a side input. Any other tokenizer loses its training record, which makes it small enough to
+    travel in the graph. On the local runner it travels in a temp file instead.
+    """
     if isinstance(tokenizer, beam.PCollection):
         return beam.pvalue.AsSingleton(tokenizer)
-    if isinstance(tokenizer, beam.pvalue.AsSideInput | _BesideTheGraph):
+    if isinstance(tokenizer, beam.pvalue.AsSideInput | _TokenizerInFile):
         return tokenizer
     model = (tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)).model
     if not is_runner(pipeline.runner, "FnApiRunner"):
         return Tokenizer(model)
-    return _BesideTheGraph(model, _store(pipeline, model))
+    return _TokenizerInFile(model, _store(pipeline, model))
 
 
 def from_launcher(pipeline: beam.Pipeline, value: Any) -> beam.PCollection:
@@ -42,8 +46,8 @@ def _load(_impulse: bytes, path: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-class _BesideTheGraph(Tokenizer):
-    """A local graph need hold only the path of a temp file."""
+class _TokenizerInFile(Tokenizer):
+    """A tokenizer that pickles as the path of a temp file, which keeps a local pipeline's graph small."""
 
     def __init__(self, model: Any, path: Path) -> None:
         super().__init__(model)
@@ -54,7 +58,10 @@ class _BesideTheGraph(Tokenizer):
 
 
 class PackedPattern(str):
-    """The word split, which repeats its sets of characters and so packs well."""
+    """The word split's pattern, compressed when it is pickled.
+
+    It repeats long sets of characters, so it shrinks a lot.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack, (_pack(self),)
@@ -62,7 +69,7 @@ class PackedPattern(str):
 
 @lru_cache(2)
 def _read(path: Path) -> Tokenizer:
-    return _BesideTheGraph(pickle.loads(path.read_bytes()), path)
+    return _TokenizerInFile(pickle.loads(path.read_bytes()), path)
 
 
 @cache

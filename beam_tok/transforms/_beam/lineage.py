@@ -1,8 +1,9 @@
-"""What our transforms remember about the collections that they return, and how a later transform finds it.
+"""A collection's *lineage* is what our transforms remember about it, for a later transform to find.
 
-Users see rows, but our transforms work on Arrow batches. A transform that directly follows another takes its batches,
-which is only faster. After a step of the user's, it gathers the rows into batches again, and looks upstream for all
-that rows cannot carry, such as bad records. So a step that changes nothing changes no result.
+Users see rows, but our transforms work on Arrow batches. If one of our transforms directly follows another, it takes
+the batches as they are, which is faster and gives the same result. After a user's step, it gathers the rows into
+batches again, and looks upstream for what rows cannot carry, such as the rejects. So adding a step that changes no row
+changes no result.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import apache_beam as beam
 from beam_tok.options import CountOptions, ReadOptions
 
 _ATTRIBUTE = "_beam_tok_lineage"
-Fields = dict[str, Any]  # Python types, by name.
+Fields = dict[str, Any]  # This maps each field's name to its Python type.
 
 
 class Files(NamedTuple):
@@ -20,7 +21,7 @@ class Files(NamedTuple):
 
     listing: beam.PCollection  # It holds one Listing.
     reading: ReadOptions
-    kept_types: Any  # The kept columns' Arrow types, as a dict or as a side input of one.
+    kept_types: Any  # These are the kept columns' Arrow types, as a dict or as a side input that holds one.
 
 
 class Records(NamedTuple):
@@ -28,26 +29,29 @@ class Records(NamedTuple):
 
     batches: beam.PCollection
     kept: Fields
-    files: Files | None = None  # It is set if each row can still be filed under the file that it came from.
-    edited: bool = False  # Whether the rows have passed through a step of the user's.
-    accounts: tuple[beam.PCollection, ...] = ()  # The batches from before such steps, for their receipts and rejects.
-    guards: tuple[Any, ...] = ()  # The `guard.Guard`s upstream.
+    files: Files | None = None  # This is set if each row can still be traced to the file that it came from.
+    edited: bool = False  # This is true if the rows have passed through a user's step.
+    # These are the batches from before a user's step. They are kept for their receipts and rejects.
+    accounts: tuple[beam.PCollection, ...] = ()
+    guards: tuple[Any, ...] = ()  # These are the `guard.Guard` steps upstream.
 
 
 class Words(NamedTuple):
     """The lineage of the rows from CountWords or ReadCounts."""
 
-    name: str  # The folder of stored counts, or a description.
-    splitting: dict[str, Any]  # How the text became words, as `_counts.json` records it.
-    totals: beam.PCollection  # Dicts for `sum_totals`.
-    options: CountOptions | None = None  # These two are from CountWords. Each word is in exactly one parcel.
+    name: str  # This is the folder of stored counts, or a description to use in messages.
+    splitting: dict[str, Any]  # This says how the text was split into words, as `_counts.json` records it.
+    totals: beam.PCollection  # This holds dicts for `sum_totals` to add up.
+    # Only CountWords sets `options` and `parcels`. Each word is in exactly one parcel.
+    options: CountOptions | None = None
     parcels: beam.PCollection | None = None
-    batches: beam.PCollection | None = None  # This is from ReadCounts. They have `word`, `count` and `source`.
+    # Only ReadCounts sets `batches`. They have the columns `word`, `count` and `source`.
+    batches: beam.PCollection | None = None
 
 
 class Upstream(NamedTuple):
-    found: list[Any]  # The nearest lineage on each path upstream.
-    keeps_order: bool  # Whether the steps in between handle one element at a time, with no shuffle and no merging.
+    found: list[Any]  # This has the nearest lineage on each path upstream.
+    keeps_order: bool  # This is true if every step in between is a ParDo, so that nothing was shuffled or merged.
 
 
 def remember(rows: beam.PCollection, lineage: Records | Words) -> beam.PCollection:

@@ -20,7 +20,7 @@ from beam_tok.errors import BeamTokError
 from beam_tok.private_beam import set_windowing
 from beam_tok.transforms._beam.lineage import Records
 
-_LATENESS = 10 * 365 * 86400  # This is in seconds. Beam's default of none would drop every late record.
+_LATENESS = 10 * 365 * 86400  # This is ten years, in seconds. Beam's default of zero would drop every late record.
 
 
 def write_panes(records: Records, run: Run, name: str, files: int) -> beam.PCollection:

@@ -38,7 +38,10 @@ def read_listing(
     give_up_early: bool = True,
     dataset: str | None = None,
 ) -> Records:
-    """`listing` holds one Listing. If the rows will join a `dataset`, its kept columns keep their types."""
+    """Add the steps that read the files in `listing`, a collection of one Listing.
+
+    If the rows will be added to an existing `dataset`, the kept columns are read in that dataset's types.
+    """
     slices = (
         listing
         | "Slice" >> beam.FlatMap(_number_slices, options)
@@ -55,7 +58,7 @@ def read_listing(
 
 
 def _number_slices(listing: Listing, options: ReadOptions) -> Iterator[tuple[int, Any]]:
-    # Slices are dealt to the workers in turn, so neighbours in this order should take equally long.
+    # Slices are dealt to the workers in turn, so sorting them by file size gives the workers about equal work.
     by_size = sorted(listing.shards, key=lambda shard: -shard.size)
     return enumerate(piece for shard in by_size for piece in slices_of(shard, options))
 
@@ -78,7 +81,7 @@ def _settle_types(found: Survey, options: ReadOptions, dataset: str | None) -> T
 
 def _read(piece: Slice, options: ReadOptions, kept: Types, digest: bool, give_up_early: bool) -> Iterator[Batch]:
     batches = read_slice(piece, options, kept, digest=digest, give_up_early=give_up_early)
-    # An archive cannot be divided among workers, but it can be unpacked on one core and used on another.
+    # A compressed file cannot be split among workers, but one core can unpack it while another uses the batches.
     for batch in one_ahead(batches) if piece.shard.compression and piece.shard.size > _LARGE_ARCHIVE else batches:
         Metrics.counter("beam_tok", "records_read").inc(len(batch))
         Metrics.counter("beam_tok", "records_rejected").inc(len(batch.rejects))

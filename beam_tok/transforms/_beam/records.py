@@ -1,4 +1,4 @@
-"""Gives a transform the batches for a collection of records, whether it is ours or the user's own."""
+"""Turns a collection of records into batches, whether it comes from one of our transforms or from a user's step."""
 
 import contextlib
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _TEXT = (str, bytes)
 def text_records(
     rows: beam.PCollection, *, text_field: str, id_field: str | None, keep: tuple[str, ...], label: str = "Gather"
 ) -> Records:
-    """Batches of `id`, `text`, `source` and the kept columns. With no `id_field`, the ids are not needed."""
+    """Return batches of `id`, `text`, `source` and the kept columns. Pass None as `id_field` if ids are not needed."""
     fields = fields_of(rows)
     if isinstance(records := lineage_of(rows), Records):
         if missing := {text_field, id_field or "id", *keep} - fields.keys():
@@ -46,7 +46,7 @@ def text_records(
 
 
 def with_lineage(rows: beam.PCollection, batches: beam.PCollection, kept: Fields, label: str) -> Records:
-    """Join batches that were gathered from `rows` to whatever our transforms upstream of `rows` know."""
+    """Combine batches that were gathered from `rows` with the lineage of our transforms upstream of `rows`."""
     found, keeps_order = look_upstream(rows)
     upstream = [own for own in found if isinstance(own, Records)]
     files = upstream[0].files if keeps_order and len(upstream) == 1 else None
@@ -111,7 +111,10 @@ def _by_source(listing: Listing) -> dict[str, Shard]:
 
 
 def _split_by_file(batch: Batch, shards: dict[str, Shard], reading: ReadOptions, types: Types) -> Iterator[Batch]:
-    """Give each run of rows the file that their `source` names, and each kept column the type that it was read in."""
+    """Split a batch wherever its rows' file changes, and set each piece's shard from its `source` column.
+
+    The kept columns are also converted back to the types that they were read in.
+    """
     columns = dict(zip(batch.records.schema.names, batch.records.columns, strict=True))
     for name in types.keys() & columns.keys():
         if columns[name].null_count == len(batch):
@@ -126,7 +129,7 @@ def _split_by_file(batch: Batch, shards: dict[str, Shard], reading: ReadOptions,
     for first, last in pairwise(edges):
         shard = files[numbers[first]] if last and numbers[first] >= 0 else None
         # A file's records were counted when it was read. The batch's own rejects go with its first rows.
-        records_here = 0 if shard or batch.encoding else last - first
+        records_here = 0 if shard or batch.token_settings else last - first
         receipt = (Receipt() if first else batch.receipt)._replace(records=records_here)
         yield replace(
             batch,

@@ -19,7 +19,7 @@ from beam_tok.transforms._beam.lineage import lineage_of
 
 
 def add_report(request: Request, tokenizers: list[Tokenizer], rows: beam.PCollection) -> None:
-    """`rows` come straight from ReadCorpus."""
+    """Add the steps that measure `rows` and write the page. The rows must come straight from ReadCorpus."""
     lean = [for_workers(tokenizer, rows.pipeline) for tokenizer in tokenizers]
     results = lineage_of(rows).batches | "Measure" >> beam.ParDo(_Measure(request), lean)
     _ = (

@@ -12,7 +12,7 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import HomogeneousWindowedBatch, WindowedValue
 
-from beam_tok.corpus.batch import Batch, Encoding
+from beam_tok.corpus.batch import Batch, TokenSettings
 from beam_tok.corpus.receipts import Reject
 from beam_tok.errors import BeamTokError
 from beam_tok.transforms._beam.lineage import Fields, Records, Words, remember
@@ -39,32 +39,36 @@ def show_records(records: Records, fields: Fields, *, with_rejects: bool) -> Any
     return rows, rejects[0] if len(rejects) == 1 else rejects | "AllRejects" >> beam.Flatten()
 
 
-def stamp_of(encoding: Encoding) -> str:
+def stamp_of(token_settings: TokenSettings) -> str:
     """A row's `tokenizer` field. It says how the row was encoded, so WriteTokens still knows after a user's step.
 
-    >>> stamp_of(Encoding("0123abcd", bos=None, eos=2, specials="text"))
+    >>> stamp_of(TokenSettings("0123abcd", bos=None, eos=2, specials="text"))
     '0123abcd+eos=2'
     """
-    ids = [f"+{name}={index}" for name, index in (("bos", encoding.bos), ("eos", encoding.eos)) if index is not None]
-    return encoding.tokenizer + "".join(ids) + "+parse" * (encoding.specials == "parse")
+    ids = [
+        f"+{name}={index}"
+        for name, index in (("bos", token_settings.bos), ("eos", token_settings.eos))
+        if index is not None
+    ]
+    return token_settings.tokenizer + "".join(ids) + "+parse" * (token_settings.specials == "parse")
 
 
-def encoding_in(stamp: str) -> Encoding:
-    tokenizer, *flags = stamp.split("+")
+def parse_stamp(stamp: str) -> TokenSettings:
+    tokenizer, *flags = stamp.split("+")  # Parse a row's `tokenizer` field. This is the inverse of `stamp_of`.
     try:
         ids = {name: int(index) for name, index in (flag.split("=") for flag in flags if flag != "parse")}
     except ValueError:
         raise BeamTokError(f"a row's field 'tokenizer' is {stamp!r}, which is not what Encode gives") from None
-    return Encoding(tokenizer, ids.get("bos"), ids.get("eos"), "parse" if "parse" in flags else "text")
+    return TokenSettings(tokenizer, ids.get("bos"), ids.get("eos"), "parse" if "parse" in flags else "text")
 
 
 def _to_dicts(batch: Batch) -> list[dict[str, Any]]:
-    rows, stamp = batch.records.to_pylist(), batch.encoding and {"tokenizer": stamp_of(batch.encoding)}
+    rows, stamp = batch.records.to_pylist(), batch.token_settings and {"tokenizer": stamp_of(batch.token_settings)}
     return [row | stamp for row in rows] if stamp else rows
 
 
 class _RowRun:
-    """Some rows that are not made until someone asks."""
+    """A range of a batch's rows. The `beam.Row` objects are made only if a later step consumes them."""
 
     def __init__(self, make: Callable[[], list[dict[str, Any]]], first: int, last: int) -> None:
         self.make, self.first, self.last = make, first, last
@@ -96,7 +100,7 @@ class _ShowRows(beam.DoFn):
     def infer_output_type(self, _input_type: Any) -> Any:
         return self._row_type
 
-    def process(  # type: ignore[no-untyped-def]  # Beam would take a return type for the element's
+    def process(  # type: ignore[no-untyped-def]  # Beam would take a return hint as the rows' type.
         self, bulk: Any, place: Any = beam.DoFn.WindowedValueParam
     ):
         times = getattr(bulk, "timestamps", None) or repeat(place.timestamp_micros)
@@ -121,7 +125,10 @@ class _ShowRowsLazily(_ShowRows):
 
 
 class _BatchCoder(beam.coders.Coder):
-    """Pickles, but does not pickle a fused batch just to sample its size."""
+    """Pickles batches.
+
+    It estimates a batch's size without pickling, because Beam samples sizes even between fused steps.
+    """
 
     def encode(self, batch: Batch) -> bytes:
         return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)

@@ -29,7 +29,10 @@ class BeamTokOptions(PipelineOptions):
 
 
 def is_runner(runner: Any, *classes: str) -> bool:
-    """`isinstance`, without the slow import of runners that are not in use. Their classes can have no instances."""
+    """Like `isinstance`, but without the slow import of each runner.
+
+    A class that was never imported has no instances.
+    """
     modules = ((sys.modules.get(f"apache_beam.runners.{_RUNNER_MODULES[name]}"), name) for name in classes)
     return any(module and isinstance(runner, getattr(module, name)) for module, name in modules)
 
@@ -40,7 +43,10 @@ def is_local(pipeline: beam.Pipeline) -> bool:
 
 
 def passes_rows_in_bulk(collection: beam.PCollection) -> bool:
-    """Beam's oldest runner cannot, and DirectRunner may choose that one for a stream."""
+    """Whether the runner supports batched DoFns.
+
+    BundleBasedDirectRunner does not, and DirectRunner may pick it for a stream.
+    """
     runner = collection.pipeline.runner
     may_switch = is_runner(runner, "SwitchingDirectRunner") and not collection.is_bounded
     return not (may_switch or is_runner(runner, "BundleBasedDirectRunner"))
@@ -82,5 +88,5 @@ def remove_temp_folder(pipeline: beam.Pipeline) -> None:
 
 
 def spill_folder(pipeline: beam.Pipeline) -> str | None:
-    """Where tables wait between steps, if the runner is local."""
+    """The folder in which a local runner keeps word tables between steps. It is None for any other runner."""
     return temp_folder(pipeline) if is_local(pipeline) else None

@@ -11,7 +11,7 @@ from beam_tok.errors import BeamTokError
 
 
 def pack_wheel(folder: str) -> str:
-    """The package is pure Python, so its files and its metadata are all that a wheel needs."""
+    """Write a wheel into `folder`, and return its path. The package is pure Python, so nothing needs building."""
     package, info = Path(__file__).parents[2], f"beam_tok-{__version__}.dist-info"
     try:
         about = metadata.distribution("beam-tok").read_text("METADATA") or ""

@@ -17,10 +17,11 @@ def as_list(inputs: Any) -> list[beam.PCollection]:
 
 
 class Tally(beam.PTransform):
-    """Count what `add(counter, element, *side_inputs)` adds for each element of several collections.
+    """Count the words that `add(counter, element, *side_inputs)` adds for each element of one or more collections.
 
-    The first result is parcels in which each word occurs once, after `finish` has been applied to their sums. The
-    second is a list with a collection for each input, of whatever `add` yields.
+    The result is a pair. The first item is a collection of parcels, in which each word occurs once and `finish` has
+    been applied to the sums. The second is a list with one collection for each input, which holds whatever `add`
+    yields.
     """
 
     def __init__(self, add: Callable[..., Any], *side_inputs: Any, max_memory: int, finish: Finish = None) -> None:

@@ -27,13 +27,13 @@ _NO_FILE = ""
 class Filing(NamedTuple):
     """How rows are divided into shards."""
 
-    by_file: bool  # Whether a row that is known to come from a file goes into that file's shard.
-    name: str | None = None  # The shard for all other rows, if there can be any.
+    by_file: bool  # If this is true, a row that is known to come from a file goes into that file's shard.
+    name: str | None = None  # All other rows go into the shard of this name. It is None if there can be no others.
     max_reject_rate: float | None = None  # If this is given, it applies in place of each file's own.
 
 
 def write_records(records: Records, begun: beam.PCollection, filing: Filing) -> beam.PCollection:
-    """`begun` holds the one Run. The result holds the dataset's one manifest."""
+    """Add the steps that write the records. `begun` is a collection of one Run, and the result one of the manifest."""
     run = AsSingleton(begun)
     accounts = (own | f"Account{n}" >> beam.Map(Batch.without_rows) for n, own in enumerate(records.accounts))
     staged = [
@@ -49,7 +49,10 @@ def write_records(records: Records, begun: beam.PCollection, filing: Filing) -> 
 
 
 def refuse_second_writer(pipeline: beam.Pipeline, run: Run, name: str | None) -> None:
-    """Two steps of one pipeline would replace each other's rows if they wrote the same shard, or if one overwrote."""
+    """Refuse two steps of one pipeline that would replace each other's rows.
+
+    That happens if they write the same shard, or if either of them overwrites the dataset.
+    """
     others = vars(pipeline).setdefault("_beam_tok_writes", {}).setdefault(run.dataset, {})
     if (name and name in others) or (others and (run.overwrite or any(others.values()))):
         raise BeamTokError(f"two steps write to {run.dataset}: give each its own `name`, and neither `overwrite`")
@@ -57,7 +60,10 @@ def refuse_second_writer(pipeline: beam.Pipeline, run: Run, name: str | None) ->
 
 
 def refuse_unnamed_beside_files(run: Run, *, writes_files: bool) -> None:
-    """Rows that have lost track of their files may be the very rows that the files' shards hold."""
+    """Refuse to mix the unnamed shard with shards of files.
+
+    Rows that can no longer be traced to their files may be the same records that those files' shards hold.
+    """
     if run.overwrite:
         return
     if writes_files:
@@ -95,7 +101,10 @@ class _Stage(beam.DoFn):
 
 
 def _commit(shard: tuple[str, Iterable[Any]], run: Run, filing: Filing) -> list[Outcome | Staged]:
-    """The rows that belong to no file are passed on, because they may be published only if every file is sound."""
+    """Commit one file's shard.
+
+    Rows that belong to no file are passed on, to be published only if every file is sound.
+    """
     source, parts = shard[0], list(shard[1])
     if committed := [part for part in parts if isinstance(part, Outcome)]:
         return [committed[0]]
