@@ -34,7 +34,7 @@ def count(**given: Any) -> int:
 
 
 def read_inputs(job: Job) -> tuple[Any, ...]:
-    """A collection for each folder of stored counts, and one for all the text."""
+    """Return one collection for each folder of stored counts, and one more for all the text inputs."""
     field = job.given["weight_field"]
     text = [job.read_corpus("counting", () if field in (None, "source") else (field,))[0]] if job.corpora else []
     if not job.corpora and (unused := [name for name in job.reading if name != "keep_columns"]):

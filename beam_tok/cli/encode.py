@@ -32,7 +32,7 @@ def encode(**given: Any) -> int:
     tokenizer = beam_tok.Tokenizer.load(given["tokenizer"])
     if given["watch"]:
         return _watch(job, tokenizer)
-    add_encoding(job, tokenizer, job.output)
+    add_encode_steps(job, tokenizer, job.output)
     return job.finish()
 
 
@@ -44,24 +44,25 @@ def update_for(job: Job, dataset: str) -> Update:
     return Update.of(job.corpora, dataset, watching=job.given.get("watch", False), **_choices(job.given), **job.reading)
 
 
-def add_encoding(job: Job, tokenizer: Any, dataset: str) -> Any:
-    """Bring the dataset up to date. `tokenizer` is loaded, or is a collection, or is None in a dry run.
+def add_encode_steps(job: Job, tokenizer: Any, dataset: str) -> Any:
+    """Add the steps that bring the dataset up to date.
 
-    Return the collection of the one manifest, or None if no pipeline is needed.
+    `tokenizer` is a loaded `Tokenizer`, a collection that will hold one after training, or None in a dry run. Return a
+    collection that holds the manifest, or None if no pipeline is needed.
     """
     from beam_tok.dataset import ledger
-    from beam_tok.dataset.batch_encoder import encoding_of
+    from beam_tok.dataset.batch_encoder import token_settings_of
     from beam_tok.dataset.finishing import finish_run
 
     update, is_loaded = update_for(job, dataset), isinstance(tokenizer, beam_tok.Tokenizer)
-    encoding = encoding_of(tokenizer, update.encode) if is_loaded else None
+    token_settings = token_settings_of(tokenizer, update.encode) if is_loaded else None
     if job.given["dry_run"]:
-        plan = update.begin(encoding, dry_run=True).plan.to_json(prune=update.run.prune)
+        plan = update.begin(token_settings, dry_run=True).plan.to_json(prune=update.run.prune)
         job.results |= {"plan": lambda: plan | {"dry_run": True}, "skipped": lambda: plan["skipped"]}
         return None
 
-    # Planning here spares a local run with nothing to do the import of Beam. Otherwise a worker plans.
-    begun = update.begin(encoding) if is_loaded and (job.is_local or update.watching) else None
+    # A local run plans here, so that it need not import Beam if there is nothing to do. On a cluster, a worker plans.
+    begun = update.begin(token_settings) if is_loaded and (job.is_local or update.watching) else None
     if update.watching and begun and not begun.plan.to_encode and not ledger.list_markers(dataset):
         return None
     stored: dict[str, Any] = {}
@@ -95,16 +96,17 @@ def _watch(job: Job, tokenizer: beam_tok.Tokenizer) -> int:
         # With `prune`, a folder that is unmounted for a moment would lose its rows.
         raise BeamTokError("`watch` cannot go with `overwrite`, `prune` or `dry_run`: do that in a run of its own")
     job.given = given | {"dry_run": True}
-    add_encoding(job, tokenizer, job.output)  # A mistake in the options should end the command at once.
+    add_encode_steps(job, tokenizer, job.output)  # This dry run makes a mistake in the options end the command at once.
 
     def one_pass() -> None:
         job, before = Job(given, time.monotonic()), storage.describe(manifest)
         try:
-            add_encoding(job, tokenizer, job.output)
+            add_encode_steps(job, tokenizer, job.output)
             if "dataset" in job.results:
                 job.finish()
         except Exception:
-            if "dataset" in job.results and storage.describe(manifest) != before:  # The other files are done.
+            # One file failed, but the others were written, so the summary is still worth printing.
+            if "dataset" in job.results and storage.describe(manifest) != before:
                 job.print_summary()
             raise
 

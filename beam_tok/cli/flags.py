@@ -1,4 +1,4 @@
-"""The command line's options. One that is not given is None, so the defaults live in `options` alone."""
+"""The command line's options. An option that is not given is None, so that only `options.py` holds defaults."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -38,7 +38,7 @@ class Command(click.Command):
 
 
 class PipelineCommand(Command):
-    """Sets Beam's own options aside as `beam_args`, and refuses any that neither side knows."""
+    """Collects Beam's own options in `beam_args`, and refuses any option that neither we nor Beam know."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         options = (param for param in self.get_params(context) if isinstance(param, click.Option))
@@ -64,7 +64,7 @@ class PipelineCommand(Command):
 
 
 def chosen(group: type, given: dict[str, Any]) -> dict[str, Any]:
-    """Those options of `group` that the user gave."""
+    """The options that the user gave, out of the fields of `group`, a dataclass such as `ReadOptions`."""
     return {field.name: given[field.name] for field in fields(group) if given.get(field.name) not in (None, ())}
 
 
@@ -139,7 +139,7 @@ training = _together(
     unit("What is assembled into whole tokens first."),
     _option("--min-frequency", "Merge no pair rarer than this.", type=int, metavar="N"),
     _option("--min-char-rate", "Give no id to a character rarer than this.", type=float, metavar="R"),
-    _option("--max-token-length", "In characters.", type=int, metavar="N"),
+    _option("--max-token-length", "Make no token of more characters than this.", type=int, metavar="N"),
     _option("--require-chars", "Give these characters ids, however rare they are.", metavar="TEXT"),
     _option("--analyse-on-encode", "Store a model that uses its analysers in encoding too.", is_flag=True),
     _option("--byte-fallback", "Spell unknown characters in bytes, not as <UNK>.", is_flag=True),
@@ -160,17 +160,20 @@ counting = _together(
         "--analyser", "Cut at morphemes or words. Repeatable.", "analysers", multiple=True, type=click.Choice(ANALYSERS)
     ),
     _option("--normalize", "Unicode normal form.", type=click.Choice(NORMALISATIONS)),
-    _option("--max-memory", "What merge selection may hold.", metavar="SIZE"),
+    _option("--max-memory", "The memory that choosing merges may use.", metavar="SIZE"),
     _option("--special-token", "Reserve an id. Repeatable.", "special_tokens", multiple=True, metavar="TOKEN"),
-    *(_option(f"--{role}-token", "Rename it. Roles may share a token.", metavar="TOKEN") for role in ROLES),
+    *(
+        _option(f"--{role}-token", f"Rename the {role.upper()} token. Roles may share a token.", metavar="TOKEN")
+        for role in ROLES
+    ),
 )
 
 reading = _together(
     _option("--text-field", "The field or column that holds the text.", metavar="NAME"),
-    _option("--id-field", "The one that holds the record's id.", metavar="NAME"),
-    _option("--format", "Of all inputs, whatever their names.", type=click.Choice(list(FORMATS))),
+    _option("--id-field", "The field or column that holds the record's id.", metavar="NAME"),
+    _option("--format", "Read all inputs in this format, whatever their names.", type=click.Choice(list(FORMATS))),
     _option("--record", "What a record of plain text is.", type=click.Choice(RECORDS)),
-    _option("--encoding", "Of text and JSON Lines, such as cp874 or utf-16.", metavar="NAME"),
+    _option("--encoding", "The character encoding of text and JSON Lines, such as cp874 or utf-16.", metavar="NAME"),
     _option("--max-record-size", "Reject larger records.", metavar="SIZE"),
     _option("--max-reject-rate", "Fail a file with a larger share of bad records.", type=float, metavar="R"),
 )

@@ -1,4 +1,4 @@
-"""One run of a command: its inputs, its pipeline if it comes to need one, and its summary."""
+"""One run of a command: its inputs, its Beam pipeline if it needs one, and its summary."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from beam_tok.cli.terminal import Phase, announce_compiling, note, say
 from beam_tok.corpus.finding import absolute, find_files
 from beam_tok.options import ReadOptions
 
-Given = dict[str, Any]  # The command's options, by name.
+Given = dict[str, Any]  # This holds the command's options by name.
 
 
 class Job:
@@ -27,7 +27,8 @@ class Job:
         self.is_local = True
         self._pipeline, self._has_steps = None, False
         inputs = [absolute(name) for name in given["inputs"]]
-        if given["beam_args"]:  # These also say how to reach object stores, so the pipeline must exist from the start.
+        # Beam's options also say how to reach object stores, so the pipeline must exist before any input is looked at.
+        if given["beam_args"]:
             from beam_tok.transforms._beam.runners import is_local, require_reachable
 
             require_reachable(self.pipeline, *inputs, self.output)
@@ -37,11 +38,15 @@ class Job:
         self.corpora = [name for name in inputs if not counts[name] or find_files(name).files]
         self.phases: list[Phase] = []
         self.clean_ups: list[Callable[[], None]] = []  # These are called if the pipeline fails.
-        self.results: dict[str, Callable[[], Any]] = {}  # Each gives a section of the summary, once the job has run.
+        # Each function is called after the job has run, and returns one section of the summary.
+        self.results: dict[str, Callable[[], Any]] = {}
 
     @property
     def pipeline(self) -> Any:
-        """The pipeline, to add steps to. Importing Beam takes a second, which a run with nothing to do is spared."""
+        """The Beam pipeline.
+
+        It is made on first use, because importing Beam takes a second and some runs have nothing to do.
+        """
         if self._pipeline is None:
             from beam_tok.transforms.make_pipeline import make_pipeline
 
@@ -50,7 +55,10 @@ class Job:
         return self._pipeline
 
     def read_corpus(self, phase: str, keep_columns: tuple[str, ...] = ()) -> tuple[Any, int]:
-        """The rows of all the input files, and the files' size. A mistake in the inputs is found before Beam starts."""
+        """Return the rows of all the input files, and the files' total size.
+
+        The files are listed here, so that a mistake in the inputs is found before Beam starts.
+        """
         from beam_tok.corpus.shards import find_shards, refuse_unused_options
 
         options = ReadOptions(**self.reading)

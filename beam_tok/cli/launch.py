@@ -1,4 +1,4 @@
-"""Runs a command's pipeline, here or elsewhere."""
+"""Runs a command's pipeline, on this machine or on a cluster."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,12 @@ from beam_tok.cli.terminal import Phase, note, progress_bars
 from beam_tok.private_beam import job_id_of
 from beam_tok.transforms._beam.runners import environment_of, is_local, remove_temp_folder
 
+# With any of these options, Beam builds the job without starting it.
 _ONLY_BUILD = ("dry_run", "template_location", "output_executable_path")
 
 
 def launch(pipeline: beam.Pipeline, phases: list[Phase], clean_ups: list[Callable[[], None]]) -> bool:
-    """Say whether it has finished, rather than been left to run."""
+    """Run the pipeline. Return True if it has finished, and False if it was only built or was left running."""
     here = environment_of(pipeline) == "HERE"
     try:
         with progress_bars(phases if here else []):

@@ -19,9 +19,10 @@ from beam_tok.errors import BeamTokError
 
 FAILED, MISUSED, DRIFTED = 1, 2, 3
 STARTED = time.monotonic()
-_RELAYED = re.compile(r"(?:BeamTokError|DamagedSettings|OSError|Error(?=: \[Errno)): (.+)")
+# This finds our own error message in a traceback that Beam passes on from a worker.
+_WORKER_ERROR = re.compile(r"(?:BeamTokError|DamagedSettings|OSError|Error(?=: \[Errno)): (.+)")
 _STEP = re.compile(r" \[while running .*")
-# Beam, Arrow and Numba import these if they can, and do without if they cannot. No local job uses them.
+# Beam, Arrow and Numba import these slow modules if they are installed, but work without them. No local job uses them.
 _UNUSED = ("pandas", "cffi", "pymongo", "bson", "apache_beam.io.gcp.bigquery")
 
 
@@ -62,19 +63,24 @@ def run_as_process(command: click.Command) -> NoReturn:
         note(f"error: {cause_of(error)}")
         code = FAILED
     # Worker threads may still be busy after a failure, and tearing down Beam and LLVM is slow.
-    atexit._run_exitfuncs()  # these stop any job server that Beam started
+    atexit._run_exitfuncs()  # The exit functions stop any job server that Beam started.
     os._exit(code)
 
 
 def _shorten_start_up(args: list[str]) -> None:
-    """These settings are for the command's own process. A user's program is never touched."""
-    gc.set_threshold(1_000_000)  # importing Beam and Numba makes many objects and almost no garbage
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    """Make the imports faster.
+
+    These settings affect the whole process, so only the command makes them, never the library.
+    """
+    gc.set_threshold(1_000_000)  # Importing Beam and Numba makes many objects and almost no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The idle threads of OpenBLAS would spin and waste CPU.
     if not any("://" in arg or arg.startswith(("--runner", "--analyser")) for arg in args):
-        sys.meta_path.insert(0, _Without())
+        sys.meta_path.insert(0, _UnusedModuleBlocker())
 
 
-class _Without(MetaPathFinder):
+class _UnusedModuleBlocker(MetaPathFinder):
+    """Makes the import of each module in `_UNUSED` fail, as if it were not installed."""
+
     def find_spec(self, name: str, *_rest: object) -> None:
         if name in _UNUSED:
             raise ModuleNotFoundError(f"beam-tok does without {name}", name=name)
@@ -105,7 +111,7 @@ def _message_of(error: Exception) -> str:
     message = str(error).strip()
     if isinstance(error, BeamTokError | OSError):
         return _STEP.sub("", message)
-    if relayed := _RELAYED.findall(message):
+    if relayed := _WORKER_ERROR.findall(message):
         return _STEP.sub("", relayed[-1])
     last_line = message.rpartition("\n")[2]
     return f"{type(error).__name__}: {last_line} (set BEAM_TOK_DEBUG=1 for the whole story)"

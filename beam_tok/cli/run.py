@@ -7,7 +7,7 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
-from beam_tok.cli.encode import add_encoding, update_for
+from beam_tok.cli.encode import add_encode_steps, update_for
 from beam_tok.cli.job import Job
 from beam_tok.cli.report import request_for
 from beam_tok.cli.train import add_training
@@ -37,16 +37,19 @@ def run(**given: Any) -> int:
         job.results["would_train"] = lambda: {"path": folder}
     else:
         tokenizer = add_training(job, folder)
-    manifests = add_encoding(job, tokenizer, dataset)
+    manifests = add_encode_steps(job, tokenizer, dataset)
     if request:
         _add_report(job, request, update, tokenizer, manifests)
     return job.finish()
 
 
 def _reuse_tokenizer(job: Job, folder: str) -> "beam_tok.Tokenizer":
-    """The tokenizer of an earlier run, unless this run asks for other training."""
+    """Load the tokenizer that an earlier run trained.
+
+    Raise an error if this run asks for different training options.
+    """
     tokenizer, given = beam_tok.Tokenizer.load(folder), flags.chosen(TrainOptions, job.given)
-    # An older record lacks the options that were added since, and so had their defaults.
+    # A training record from an older release lacks the options that were added later. Those count as their defaults.
     stored = TrainOptions().to_json() | tokenizer.training["options"] if tokenizer.training else {}
     wanted = TrainOptions(**given).to_json()
     if differing := [f"`{name}`" for name in given if wanted[name] != stored.get(name) and name != "specials"]:

@@ -1,9 +1,9 @@
-"""The lines that end a run, made from what the run stored."""
+"""The summary and the warnings that a command prints at its end. They are built from the files that it stored."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-_NAMED = 3  # examples in a warning
+_MOST_EXAMPLES = 3  # A warning names at most this many examples.
 
 
 def lines(results: dict[str, Any]) -> Iterator[str]:
@@ -31,7 +31,9 @@ def warnings(results: dict[str, Any]) -> Iterator[str]:
             f"are doubled, such as {copies[0][0]} and {copies[0][1]}; leave the copies out and pass --prune"
         )
     if (drift := results["dataset"]["drift"])["breached"]:
-        shards = ", ".join(f"{shard['source']} ({shard['rate']:.2%})" for shard in drift["worst_shards"][:_NAMED])
+        shards = ", ".join(
+            f"{shard['source']} ({shard['rate']:.2%})" for shard in drift["worst_shards"][:_MOST_EXAMPLES]
+        )
         pieces = ", ".join(f"{piece!r} x{count:,}" for piece, count in list(drift["unknown_characters"].items())[:10])
         yield (
             f"drift: {drift['rate']:.3%} of the newest shards' characters are unknown, more than --max-unk-rate "

@@ -1,4 +1,4 @@
-"""What the user sees: lines in which users' text cannot act as control codes, and progress bars."""
+"""Prints lines and progress bars. Text from a corpus is escaped, so that it cannot send control codes to a terminal."""
 
 import contextlib
 import functools
@@ -12,14 +12,15 @@ from typing import Any
 from beam_tok import progress
 from beam_tok.errors import BeamTokError
 
-Phase = tuple[str, str, int]  # The task that workers report on, the label to show, and the total.
+Phase = tuple[str, str, int]  # A phase is the task name that workers report under, the label to show, and the total.
 
-# Controls, line separators and bidirectional overrides; and the surrogates that stand for bad bytes.
+# This matches control characters, line separators, bidirectional overrides, and the surrogates that stand for invalid
+# bytes.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def inert(text: str) -> str:
-    """The text on one line, with anything a terminal would obey spelled as a JSON escape."""
+    """The text on one line, with each character that a terminal would act on written as a JSON escape."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -46,7 +47,7 @@ def typed_text(argument: str) -> str:
 
 @functools.cache
 def announce_compiling() -> None:
-    """Say so, once, if Numba finds nothing in its cache."""
+    """Tell the user, once, when Numba has to compile a kernel because it is not in the cache."""
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -65,7 +66,7 @@ def announce_compiling() -> None:
 
 @contextlib.contextmanager
 def progress_bars(phases: list[Phase]) -> Iterator[None]:
-    """A bar for each phase, on a terminal only. Reports fill the phases of their task in turn."""
+    """Show a bar for each phase, if stderr is a terminal. Phases that share a task name fill up one after another."""
     if not sys.stderr.isatty():
         yield
         return

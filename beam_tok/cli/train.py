@@ -28,7 +28,7 @@ def train(**given: Any) -> int:
 
 
 def add_training(job: Job, folder: str) -> Any:
-    """Return the collection of the one tokenizer."""
+    """Add the training steps to the job, and return a collection that will hold the tokenizer."""
     from beam_tok.tokenizer.folder import TRAINING_FILE
 
     step = beam_tok.TrainBpe(folder, overwrite=job.given["overwrite"], **flags.chosen(TrainOptions, job.given))

@@ -22,7 +22,7 @@ def verify(dataset: str, repair: bool, json: bool, beam_args: list[str]) -> int:
     from beam_tok.dataset.repair import repair_dataset
     from beam_tok.dataset.verify import verify_dataset
 
-    if beam_args:  # They say how to reach an object store.
+    if beam_args:  # Beam's options are accepted here only because they say how to reach an object store.
         from beam_tok.transforms._beam.runners import is_local
         from beam_tok.transforms.make_pipeline import make_pipeline
 

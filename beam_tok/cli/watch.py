@@ -1,4 +1,4 @@
-"""`encode --watch`: the incremental encode, again whenever the inputs have changed."""
+"""`encode --watch`: runs the incremental encode again whenever the inputs have changed."""
 
 import gc
 import time
@@ -9,13 +9,16 @@ from beam_tok.cli.terminal import note
 from beam_tok.corpus.shards import find_shards
 from beam_tok.options import ReadOptions
 
-_PAUSE = 1.0  # seconds
-_IDLE_SHARE = 0.012  # of a core: the pause grows with what a listing costs
-_RETRY_AFTER = 60.0
+_PAUSE = 1.0  # The inputs are listed at most once in this many seconds.
+_IDLE_SHARE = 0.012  # The pause grows with the cost of a listing, so that waiting uses this share of a core.
+_RETRY_AFTER = 60.0  # A failed pass is tried again after this many seconds.
 
 
 def watch(inputs: list[str], reading: ReadOptions, encode: Callable[[], object]) -> int:
-    """Until a signal. A failed pass is reported and tried again later, so one bad file stops no other."""
+    """Call `encode` each time the inputs change, until a signal stops the process.
+
+    A pass that fails is reported and tried again later, so that one bad file does not hold up the others.
+    """
     handled, retry_at, last_error = None, float("inf"), ""
     note("watching for new files; stop with Ctrl-C or SIGTERM")
     try:
@@ -28,7 +31,7 @@ def watch(inputs: list[str], reading: ReadOptions, encode: Callable[[], object])
                     handled, retry_at = state, float("inf")
                     encode()
                     last_error = ""
-                    gc.collect()  # a finished pipeline is one large cycle
+                    gc.collect()  # A finished pipeline is one large reference cycle, so only the collector frees it.
                     continue
             except Exception as error:
                 retry_at, spent = time.monotonic() + _RETRY_AFTER, time.process_time()
