@@ -1,4 +1,4 @@
-"""The training corpus's size in tokens, at each size of vocabulary on the way to a tokenizer's own."""
+"""The curve of how many tokens the training corpus takes, as the vocabulary grows merge by merge."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ class Curve(NamedTuple):
 
 
 def training_curve(model: Model, training: dict[str, Any], joined: list[list[int]]) -> Curve:
-    # Replacements, not pair counts: `aaaa` holds three `aa`, but merging saves two tokens.
+    # The saving comes from the replacements made, not from the pair's count: `aaaa` holds `aa` three times, but merging
+    # it saves only two tokens.
     saved = np.array(training["merge_replacements"], np.int64) * np.array(
         [len(parts) - 1 for parts in joined], np.int64
     )
@@ -25,7 +26,10 @@ def training_curve(model: Model, training: dict[str, Any], joined: list[list[int
 
 
 def plot(curves: dict[int, Curve]) -> dict[str, Any]:
-    """SVG points by tokenizer, and ticks. Sizes are on a log scale, as each doubling buys about as much as the last."""
+    """Return the SVG points of each tokenizer's curve, and the ticks of the axes.
+
+    Vocabulary size is on a log scale, because each doubling saves about as much as the one before.
+    """
     least, most = min(c.sizes[0] for c in curves.values()), max(c.sizes[-1] for c in curves.values())
     top = max(curve.tokens[0] for curve in curves.values())
 

@@ -19,7 +19,7 @@ from beam_tok.report.measuring import Measurer
 from beam_tok.report.page import Request, render, version_of
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
-_SAMPLE_SIZE, _INSPECTED_SIZE = 16 << 20, 2 << 20  # These are bytes of text.
+_SAMPLE_SIZE, _INSPECTED_SIZE = 16 << 20, 2 << 20  # Both sizes are in bytes of text.
 _LEAST_SLICES, _MOST_SLICES = 16, 500
 _TOTALS = ("records", "characters", "tokens", "unk", "fallback")  # This is the order that `Usage` has them in.
 

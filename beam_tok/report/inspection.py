@@ -1,4 +1,4 @@
-"""What takes each token's place in the text to measure, and so is measured on a sample of a large corpus."""
+"""The measurements that need each token's position in the text. They are slow, so a large corpus is only sampled."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -29,10 +29,15 @@ _SAMPLE_LENGTH = 240
 
 @dataclass
 class Inspection:
-    """`counts[tokenizer, script]` is characters, tokens, unknowns, and tokens that start inside a cluster."""
+    """Counts for each script, and sample records to show.
+
+    `counts[tokenizer, script]` holds four numbers: characters, tokens, unknown tokens, and tokens that start inside a
+    cluster.
+    """
 
     counts: np.ndarray
-    # By script, with "" for records that hold something unknown: (rank, text), the lowest ranks.
+    # This maps a script to its samples, and "" to samples with an unknown token. A sample is (rank, text). The rank is
+    # a hash of the record, and the lowest ranks are kept, so the choice does not depend on the order of records.
     samples: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
 
     @staticmethod
@@ -47,7 +52,7 @@ class Inspection:
                 continue
             text, text_edges = encoded.texts.joined(), offsets_of(count_chars(encoded.texts)).astype(np.int64)
             codes, unknown = code_points(text + " "), encoder.is_unknown(encoded.ids)
-            # A token goes by its first character, or its second after a space.
+            # A token's script is that of its first character, or of its second if the first is a space.
             scripts = _scripts_of(codes[starts + ((codes[starts] == ord(" ")) & (ends - starts > 1))])
             is_edge = np.zeros(len(codes), np.bool_)
             is_edge[offsets_of(count_chars(scanner_for("cluster", current_pattern()).split(encoded.texts)[0]))] = True

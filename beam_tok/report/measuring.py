@@ -16,7 +16,7 @@ from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 class Measurements(NamedTuple):
-    usages: list[Usage]  # One for each tokenizer.
+    usages: list[Usage]  # There is one for each tokenizer.
     inspection: Inspection
 
     @staticmethod

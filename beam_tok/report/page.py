@@ -29,9 +29,9 @@ _MOST_SAMPLES = 10
 @dataclass(frozen=True, kw_only=True)
 class Request:
     path: str
-    names: list[str]  # of the tokenizers
-    scope: str = ""  # which records were measured, in words
-    share: float = 1  # of them, to inspect closely
+    names: list[str]  # These are the names to show for the tokenizers.
+    scope: str = ""  # This says which records were measured, such as "all the input".
+    share: float = 1  # This share of the records is inspected token by token.
     samples: bool = True
     specials: str = "text"
     dataset_version: str = ""
@@ -83,7 +83,7 @@ def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements
             firsts, seconds = (
                 [s for kind in kinds for s in inspection.samples.get(kind, [])[n : n + 1]] for n in (0, 1)
             )
-            by_rank = dict(reversed(firsts + seconds))  # a record shows once, though it may be of two kinds
+            by_rank = dict(reversed(firsts + seconds))  # A record is shown once, even if it is a sample of two kinds.
             texts = [by_rank[rank] for rank in dict.fromkeys(rank for rank, _ in firsts + seconds)]
             content["samples"] = [
                 [_coloured(own, text, request.specials) for own in tokenizers] for text in texts[:_MOST_SAMPLES]
@@ -111,7 +111,7 @@ def _usage_of(tokenizer: Tokenizer, usage: Usage, with_text: bool) -> dict[str, 
 
 
 def _by_input(usages: list[Usage]) -> list[tuple[str, list[list[int]]]]:
-    """By file, or by folder where files are many. The least compressed come first."""
+    """Totals for each file, or for each folder if there are many files. The fewest characters per token come first."""
     by_folder = len(usages[0].by_source) > _MOST_ROWS // 2 and len(set(map(os.path.dirname, usages[0].by_source))) > 1
     rows: dict[str, np.ndarray] = defaultdict(lambda: np.array([totals() for _ in usages]))
     for number, usage in enumerate(usages):
@@ -128,7 +128,7 @@ def _lengths(usages: list[Usage]) -> list[tuple[int, int, list[int]]]:
 
 
 def _coloured(tokenizer: Tokenizer, text: str, specials: str) -> list[dict[str, Any]]:
-    """The text in stretches, each with its ids. Tokens that share a character share a stretch."""
+    """Split the text into stretches to colour, each with its ids. Tokens that share a character share a stretch."""
     encoder = tokenizer.new_encoder(specials)
     encoded, starts, ends = encoder.locate(Texts.from_string(text))
     text, shown = encoded.texts.joined(), 0
@@ -147,7 +147,7 @@ def _coloured(tokenizer: Tokenizer, text: str, specials: str) -> list[dict[str, 
 
 
 def _visible(text: str) -> str:
-    """Controls would be lost, or would reorder the page, so they are spelled out."""
+    """Spell out control characters, which would otherwise be invisible or would reorder the text on the page."""
 
     def spelled(char: str) -> str:
         if char in "\n\t":

@@ -9,18 +9,18 @@ from beam_tok.corpus.batch import Batch
 from beam_tok.jit.intrinsics import ix
 from beam_tok.jit.kernels import kernel
 
-LENGTH_BINS = 33  # bin n holds the records of fewer than 2**n tokens that no lower bin holds
+LENGTH_BINS = 33  # Bin 0 counts empty records. Bin n counts records of 2**(n - 1) to 2**n - 1 tokens.
 _UNKNOWN_KEPT = 200
 
 
 def totals() -> np.ndarray:
-    """Records, characters, tokens, <UNK>s and characters spelled in bytes."""
+    """Five totals that start at zero: records, characters, tokens, <UNK> tokens, and characters spelled in bytes."""
     return np.zeros(5, np.int64)
 
 
 @dataclass
 class Usage:
-    uses: np.ndarray  # by id
+    uses: np.ndarray  # `uses[id]` is how often that token occurs.
     lengths: np.ndarray = field(default_factory=lambda: np.zeros(LENGTH_BINS, np.int64))
     by_source: dict[str, np.ndarray] = field(default_factory=lambda: defaultdict(totals))
     unknown: Counter[str] = field(default_factory=Counter)
