@@ -1,4 +1,4 @@
-"""A hash table from a pair of non-negative 32-bit numbers, not both zero, to a third."""
+"""A hash table that maps a pair of ids to an integer. The ids are non-negative, fit 32 bits, and are not both zero."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from beam_tok.jit.kernels import inlined, kernel
 MISSING = -1
 
 
-PairMap = np.ndarray  # int64: each slot is a key, or 0 if empty, then its value
+PairMap = np.ndarray  # Each slot is two int64s: a key and its value. A key of 0 marks an empty slot.
 
 
 def pair_map(keys: np.ndarray, *, room: int, first_value: int = 0) -> PairMap:
-    """Number `keys` in order from `first_value`, in a table that is half full with `room` of them."""
+    """Build a table that maps `keys[i]` to `first_value + i`. It is at most half full when it holds `room` keys."""
     slots = 1 << (2 * room + 1).bit_length()
     table = np.zeros(2 * slots, np.int64)
     _fill(table, keys, first_value)
@@ -20,7 +20,7 @@ def pair_map(keys: np.ndarray, *, room: int, first_value: int = 0) -> PairMap:
 
 
 def pair_keys(pairs: np.ndarray) -> np.ndarray:
-    """`pair_key` of each row. Keys sort as (left, right) do."""
+    """The `pair_key` of each row. The keys sort in the same order as the (left, right) pairs."""
     return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
 
 
@@ -56,6 +56,7 @@ def _slot_of(table: PairMap, key: int) -> int:
 
 @inlined
 def _home_of(table: PairMap, key: int) -> int:
+    """The first slot to try for a key."""
     return mix(key, 0x61C8864680B583EB) & len(table) - 2
 
 

@@ -1,4 +1,7 @@
-"""A set of pairs as one hashed bit each: small enough to stay in the CPU's cache, and never wrong when it says no."""
+"""A Bloom filter of pairs, with one hash.
+
+It fits in the CPU's cache, and is never wrong when it says a pair is absent.
+"""
 
 import numpy as np
 
@@ -7,7 +10,7 @@ from beam_tok.jit.kernels import inlined, kernel
 
 
 def sieve_of(lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
-    sieve = np.zeros(1 << (len(lefts) // 2).bit_length(), np.int64)  # 32 bits or more to a pair
+    sieve = np.zeros(1 << (len(lefts) // 2).bit_length(), np.int64)  # There are at least 32 bits for each pair.
     _fill_sieve(sieve, lefts, rights)
     return sieve
 

@@ -1,6 +1,6 @@
-"""How word tables travel between steps: as bytes on a real runner, as references to temp files locally.
+"""A parcel carries a word table between steps. On a cluster it holds the bytes, and locally it names a temp file.
 
-A local runner holds every shuffle in RAM, at several times its size.
+Temp files are used because a local runner holds every shuffle in RAM, at several times its size.
 """
 
 import uuid
@@ -16,7 +16,11 @@ from beam_tok.text.texts import PADDING, Texts
 
 
 class Parcel:
-    """Rows `first:last` of a table, laid out as counts, hashes, offsets and words in bytes or a file."""
+    """Rows `first:last` of a stored table.
+
+    `store` is the table's bytes, or the path of a file that holds them. They are the counts, the hashes, the offsets
+    and the words, in that order.
+    """
 
     def __init__(self, store: bytes | str, rows: int, first: int, last: int, size: int) -> None:
         self.store, self.rows, self.first, self.last, self.size = store, rows, first, last, size
@@ -44,7 +48,10 @@ class Parcel:
         return WordTable(Texts(data, offsets - offsets[0]), counts, hashes)
 
     def split(self, partitions: int) -> Iterator[tuple[int, "Parcel"]]:
-        """The rows of each partition. A table is in order of bucket, so they lie together."""
+        """Yield each partition's number and its rows.
+
+        A table is sorted by bucket, so a partition's rows are adjacent.
+        """
         owners = buckets_of(self._column(8, np.int64)).astype(np.int64) * partitions // BUCKETS
         edges = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(self)]
         for first, last in pairwise(edges):

@@ -1,7 +1,9 @@
-"""Priority sampling of a word table, to fit a budget of cells.
+"""Priority sampling, which shrinks a word table to fit a budget of cells. A word takes a cell for each symbol, plus
+one.
 
-A word stays with probability min(1, count / threshold), by its hash, at weight max(count, threshold).
-Every count then keeps its expected value, and the sample does not depend on how the table is split.
+A word is kept with probability min(1, count / threshold), and its count becomes max(count, threshold). So every count
+keeps its expected value. The word's hash serves as the random number, so the sample does not depend on how the table is
+split.
 """
 
 import math
@@ -11,7 +13,7 @@ import numpy as np
 from beam_tok.tables.symbol_table import lengths_of
 from beam_tok.tables.word_table import WordTable
 
-WHOLE = 1  # the threshold that keeps every word
+WHOLE = 1  # This threshold keeps every word.
 
 # Priorities are binned by the top bits of their float64: sixteen bins to each doubling.
 _SHIFT = 48
@@ -20,7 +22,10 @@ _BINS = 16 * 96
 
 
 def cells_by_priority(table: WordTable) -> np.ndarray:
-    """A histogram that sums across tables: the cells that the words in each bin of priority need."""
+    """A histogram of how many cells the words in each bin of priority need.
+
+    The histograms of several tables can be added.
+    """
     bins = (_priorities(table).view(np.int64) >> _SHIFT) - _BIN_OF_ONE
     return np.bincount(bins, lengths_of(table) + 1, _BINS).astype(np.int64)
 

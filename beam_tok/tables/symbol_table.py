@@ -1,4 +1,4 @@
-"""Word tables whose words are runs of int32 token ids: making them, listing their pairs, cutting them."""
+"""Word tables in which each word is a sequence of int32 token ids, called *symbols*."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def lengths_of(table: WordTable) -> np.ndarray:
 
 
 def list_pairs(table: WordTable) -> tuple[Spans, np.ndarray]:
-    """Every two neighbouring symbols, <UNK> aside, with their word's count."""
+    """Every pair of adjacent symbols in which neither is <UNK>, and the count of the word that each pair is in."""
     symbols = symbols_of(table)
     starts, weights = np.empty(len(symbols), np.uint32), np.empty(len(symbols), np.int64)
     number = _list_pairs(symbols, table.words.offsets, table.counts, starts, weights)
@@ -35,7 +35,10 @@ def list_pairs(table: WordTable) -> tuple[Spans, np.ndarray]:
 
 
 def cut(table: WordTable, frequent: PairMap) -> tuple[Spans, np.ndarray]:
-    """The pieces, of two symbols or more, left by cutting at each pair that is not `frequent`."""
+    """Cut the words at each pair that is not in `frequent`.
+
+    Return the pieces of two or more symbols, and their counts.
+    """
     symbols = symbols_of(table)
     starts, ends = np.empty((2, len(symbols)), np.uint32)
     weights = np.empty(len(symbols), np.int64)

@@ -9,15 +9,15 @@ from beam_tok.text.texts import Texts
 
 
 def in_sample(texts: Texts, share: float) -> np.ndarray:
-    """Which texts a sample holds. It goes by the text alone, so moving or resharding a corpus changes nothing."""
+    """Which texts are in the sample. A hash of the text decides, so moving or resharding a corpus changes nothing."""
     return (hashes_of(texts.spans) & 0xFFFFFFFF) < share * 2**32
 
 
 def unscaled(table: WordTable) -> WordTable:
-    """Counts in WEIGHT_SCALE parts, as whole counts.
+    """Divide weighted counts by WEIGHT_SCALE, and round them to whole numbers.
 
-    A fraction rounds up with that probability, by the word's hash. Rounding to nearest would erase
-    every rare word of an input weighted under a half, and in Thai most words are rare.
+    A count of 0.3 becomes 1 with probability 0.3, and the word's hash serves as the random number. Rounding to nearest
+    would erase every rare word of an input whose weight is under a half, and in Thai most words are rare.
     """
     counts = (table.counts + ((table.hashes & 0xFFFF) * WEIGHT_SCALE >> 16)) // WEIGHT_SCALE
     table = table._replace(counts=counts)

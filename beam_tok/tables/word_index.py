@@ -1,8 +1,9 @@
-"""A hash table from byte strings to one 64-bit value: word counts in training, token ids in encoding.
+"""A hash table from byte strings to one 64-bit value: word counts in training, and token ids in encoding.
 
-A slot is four int64s, half a cache line. A word of up to 23 bytes lies in the first three, with its
-length in their last byte. A longer one lies in `long_words`, and the three hold its hash, place and
-length. Either way the third is not zero, and the fourth is the value, which starts at zero.
+A slot is four int64s, which is half a cache line. The first three are the key, and the fourth is the value, which
+starts at zero. A word of up to 23 bytes is stored in the key itself, with its length in the last byte. A longer word is
+stored in `long_words`, and its key is its hash, its offset there and its length. In both cases the third int64 is not
+zero, so a zero there marks an empty slot.
 """
 
 from collections.abc import Iterator
@@ -15,28 +16,29 @@ from beam_tok.jit.intrinsics import copy_bytes, copy_masked, i64, ix, load_eight
 from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.text.texts import PADDING, Spans
 
-GROUP = 64  # words looked up together, so that their cache misses overlap
-VALUE = 3
+GROUP = 64  # This many words are looked up together, so that their cache misses overlap.
+VALUE = 3  # This is the index of the value within a slot.
 _SLOT = 4
 _INLINE = 23
-_UNPLACED = -1  # a long word's place, until it is added
-_MOST_SLOTS = 1 << 27  # so that `items` can give places in them as uint32
-_STEP = 1 << 16  # words between checks for room
+_UNPLACED = -1  # This stands for a long word's offset until the word has been added.
+_MOST_SLOTS = 1 << 27  # With this limit, `items` can give byte offsets into the slots as uint32.
+_STEP = 1 << 16  # The table makes room for this many words at a time.
 
-# For each size of word: which of 32 bytes to keep, then the bytes to add, which are its size.
+# Row n has the two masks for `copy_masked` that make the key of a word of n bytes. The first keeps the word's bytes,
+# and the second adds its length.
 _MASKS = np.zeros((_INLINE + 1, 64), np.uint8)
 _MASKS[:, :_INLINE] = 0xFF * (np.arange(_INLINE) < np.arange(_INLINE + 1)[:, None])
 _MASKS[:, 32 + _INLINE] = np.arange(_INLINE + 1)
-# Arbitrary odd constants. Samples are drawn by this hash, so changing them changes tokenizers.
+# These are arbitrary odd constants. This hash decides which words are sampled, so changing them changes tokenizers.
 _SALT = (0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3, 0x4D5A2DA51DE1AA47, 0x61C8864680B583EB)
 
 
 class IndexArrays(NamedTuple):
-    slots: np.ndarray  # int64
-    long_words: np.ndarray  # uint8
-    used: np.ndarray  # int64: slots, then bytes of long_words
-    keys: np.ndarray  # int64: a slot's worth for each word of a group
-    homes: np.ndarray  # int64: the first slot to try for each
+    slots: np.ndarray  # This is an int64 array with four entries for each slot.
+    long_words: np.ndarray  # This uint8 array holds the bytes of the long words, end to end.
+    used: np.ndarray  # These two int64s are the number of slots in use, and the bytes in use in `long_words`.
+    keys: np.ndarray  # This int64 array holds the key of each word in the group that is being looked up.
+    homes: np.ndarray  # This int64 array holds the first slot to try for each word in that group.
 
 
 class WordIndex:
@@ -55,11 +57,11 @@ class WordIndex:
 
     @property
     def size(self) -> int:
-        """Bytes in use: the table keeps two slots to a word."""
+        """The bytes in use. Each word counts as two slots, because the table is kept at most half full."""
         return 16 * _SLOT * len(self) + int(self.arrays.used[1])
 
     def steps(self, words: Spans) -> Iterator[tuple[int, int]]:
-        """Ranges of `words`, each with room made for it."""
+        """Yield ranges of `words`. Before each range, grow the table so that all the words in it can be added."""
         for first in range(0, len(words.starts), _STEP):
             last = min(first + _STEP, len(words.starts))
             # Long words are in order and never overlap, so the distance they span bounds their size.
@@ -75,7 +77,8 @@ class WordIndex:
             self.arrays = self.arrays._replace(slots=_empty_slots(1 << (needed - 1).bit_length()))
             _rehash(slots, self.arrays.slots)
         if used[1] + size + PADDING > len(long_words):
-            larger = np.empty(4 * (used[1] + size) + PADDING, np.uint8)  # untouched pages cost nothing
+            # The spare room is free, because pages that are never touched use no memory.
+            larger = np.empty(4 * (used[1] + size) + PADDING, np.uint8)
             larger[: used[1]] = long_words[: used[1]]
             self.arrays = self.arrays._replace(long_words=larger)
 
@@ -115,7 +118,7 @@ def aim_at(index: IndexArrays, words: Spans, first: int, last: int) -> None:
 
 @inlined
 def slot_of(index: IndexArrays, words: Spans, first: int, member: int) -> int:
-    """Find or add a word of the group that `aim_at` was last given."""
+    """Return the slot of a word in the group last passed to `aim_at`. The word is added if it is new."""
     slots, long_words, used, keys, homes = index
     key, slot = _SLOT * member, homes[ix(member)]
     while not three_equal(slots, slot, keys, key):
@@ -138,7 +141,7 @@ def slot_of(index: IndexArrays, words: Spans, first: int, member: int) -> int:
 
 @inlined
 def _make_key(keys: np.ndarray, key: int, data: np.ndarray, start: int, size: int) -> int:
-    """Write what the word's slot holds from `keys[key]`, and return its hash."""
+    """Write the word's key at `keys[key]`, and return its hash."""
     if size <= _INLINE:
         copy_masked(keys, key, data, start, _MASKS, 64 * size)
     else:
@@ -163,7 +166,10 @@ def _hash_slot(slots: np.ndarray, slot: int) -> int:
 
 @inlined
 def _well_mixed(hashed: int) -> int:
-    """One product places words well enough, but samples are drawn by single bits."""
+    """Mix a hash once more.
+
+    One multiplication is enough to choose a slot, but sampling needs every bit to be random.
+    """
     return mix(hashed ^ _SALT[2], _SALT[3])
 
 

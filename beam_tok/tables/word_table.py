@@ -18,8 +18,9 @@ CHUNK_SIZE = 4 << 20
 
 class WordTable(NamedTuple):
     words: Texts
-    counts: np.ndarray  # int64
-    hashes: np.ndarray  # int64: of the word first counted, which the row may since have been derived from
+    counts: np.ndarray  # The counts are int64.
+    # These are int64 hashes of the words as first counted. A row keeps its hash when its word is turned into ids.
+    hashes: np.ndarray
 
     def select(self, rows: np.ndarray) -> "WordTable":
         return WordTable(self.words.select(rows), self.counts[rows], self.hashes[rows])
@@ -56,14 +57,14 @@ class WordCounter:
         self.add(pieces.spans, weights if isinstance(weights, int) else np.repeat(weights, np.diff(firsts)))
 
     def counts_of(self, words: Spans) -> np.ndarray:
-        """Words that were not there are added, with no count."""
+        """Look up each word's count. A word that is not in the table is added to it with a count of zero."""
         counts = np.empty(len(words.starts), np.int64)
         for first, last in self._index.steps(words):
             _look_up(self._index.arrays, words, first, last, counts)
         return counts
 
     def drain(self) -> Iterator[WordTable]:
-        """Hand over the counts as small tables, each in order of bucket, and start again from nothing."""
+        """Yield the counts as small tables, each sorted by bucket, and leave the counter empty."""
         index, self._index = self._index, WordIndex()
         for (data, starts, ends), counts, hashes in index.items():
             order = np.argsort(buckets_of(hashes), kind="stable")
