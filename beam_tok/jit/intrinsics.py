@@ -1,6 +1,6 @@
-"""CPU operations that Python has no spelling for, written as portable LLVM (see `beam_tok.jit.kernels`).
+"""CPU operations that Python cannot express, written in portable LLVM IR for use in kernels.
 
-None checks bounds. Loads are little-endian and may run past the end of a text, into its padding.
+None of them checks bounds. Loads are little-endian, and may run past the end of a text into its padding.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-# Widens a value in a kernel, where mixing signed with unsigned would give a float.
+# Kernels use this to widen a value to int64, because Numba gives a float when signed and unsigned integers mix.
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
@@ -73,7 +73,10 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any)
 
 @intrinsic
 def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, first: Any) -> _Typed:
-    """Copy 32 bytes from `data[at]` to `target[to]`, anded with those at `masks[first]` and ored with the next 32."""
+    """Copy 32 bytes from `data[at]` to `target[to]`, as `bytes & keep | add`.
+
+    `keep` is the 32 bytes at `masks[first]`, and `add` is the 32 bytes after those.
+    """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         source = builder.load(_address(context, builder, data, args[2], args[3], _FOUR), align=1)
@@ -88,7 +91,7 @@ def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, fi
 
 @intrinsic
 def three_equal(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> _Typed:
-    """Whether the three int64s from `left[left_at]` equal those from `right[right_at]`. It loads four."""
+    """Whether the three int64s at `left[left_at]` equal those at `right[right_at]`. A fourth is loaded, but ignored."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         one = builder.load(_address(context, builder, left, args[0], args[1], _FOUR), align=1)
@@ -101,7 +104,10 @@ def three_equal(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> _
 
 @intrinsic
 def park(_: Any, room: Any, value: Any) -> _Typed:
-    """Store a tuple of arrays in `room`, as a kernel sees it. The arrays must outlive every use of `unpark`."""
+    """Store a tuple of arrays in the buffer `room`, in Numba's native layout, for `unpark` to load in a later call.
+
+    Only pointers to the arrays' data are stored, so the arrays must outlive every use of `unpark`.
+    """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         builder.store(args[1], _address(context, builder, room, args[0], _I64(0), args[1].type))
@@ -112,7 +118,7 @@ def park(_: Any, room: Any, value: Any) -> _Typed:
 
 @intrinsic
 def unpark(_: Any, room: Any, kind: Any) -> _Typed:
-    """What `park` stored, given its Numba type."""
+    """Load the tuple that `park` stored in `room`. `kind` is the tuple's Numba type."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         stored = context.get_value_type(kind.instance_type)
@@ -167,7 +173,7 @@ def count_bits(_: Any, bits: Any) -> _Typed:
 
 @intrinsic
 def mix(_: Any, left: Any, right: Any) -> _Typed:
-    """The two halves of the 128-bit product, xored: one step of a hash."""
+    """One step of a hash: multiply to 128 bits, and xor the two halves of the product."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         product = builder.mul(builder.zext(args[0], _I128), builder.zext(args[1], _I128))
@@ -179,7 +185,7 @@ def mix(_: Any, left: Any, right: Any) -> _Typed:
 
 @intrinsic
 def ix(_: Any, index: Any) -> _Typed:
-    """An index known not to be negative: `array[ix(i)]` skips Python's wrap-around check."""
+    """Mark an index as not negative, so that `array[ix(i)]` skips Numba's check for negative indexes."""
 
     def build(_context: Any, _builder: Any, _signature: Any, args: Any) -> Any:
         return args[0]

@@ -23,7 +23,9 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _QuickCache(FunctionCache):
-    """Numba readies its whole compiler before it reads the cache. That takes 0.3 s, and our kernels need none of it."""
+    """A kernel cache that skips the set-up of Numba's compiler, which takes 0.3 s and is not needed to load our
+    kernels.
+    """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
@@ -35,7 +37,7 @@ def kernel(function: Function) -> Function:
     # Numba names its cache files after the function, and does not notice edits to other files that the function uses.
     function.__qualname__ += f"_{source_digest(function.__module__)}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # where nothing is writable, each process compiles for itself
+    with contextlib.suppress(RuntimeError):  # If no cache folder is writable, each process compiles for itself.
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
@@ -46,7 +48,10 @@ def inlined(function: Function) -> Function:
 
 
 def typed_for(compiled: Function, *examples: Any) -> Function:
-    """A kernel for arguments of just these types, which it will not check. Checking takes longer than a short text."""
+    """Compile a kernel for the types of `examples`, and return an entry point that does not check its arguments' types.
+
+    Numba's usual check takes longer than encoding a short text.
+    """
     return cast(Any, compiled).compile(tuple(map(numba.typeof, examples)))
 
 

@@ -13,7 +13,7 @@ def cores() -> int:
 
 
 def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
-    """Like `map`, in this many threads, or else in one for each core."""
+    """Like `map`, but in `workers` threads. The default is one thread for each core."""
     if workers == 1:
         return list(map(function, *arguments))
     with ThreadPoolExecutor(workers or cores()) as pool:
@@ -21,7 +21,7 @@ def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], worke
 
 
 def one_ahead(items: Iterator[Result]) -> Iterator[Result]:
-    """Make the next item, which is never None, in another thread while this one is used."""
+    """Yield the items, computing the next one in another thread while the caller uses this one. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
