@@ -27,7 +27,10 @@ def require_installed(analysers: Iterable[Analyser]) -> None:
 
 
 def find_cuts(analyser: Analyser, texts: list[str]) -> Iterator[int]:
-    """Positions, in code points, in all the texts laid end to end."""
+    """The positions at which the analyser cuts the texts.
+
+    They count code points, as if the texts were joined into one.
+    """
     require_installed([analyser])
     starts = accumulate(map(len, texts), initial=0)
     placed = list(zip(starts, texts, strict=False))
@@ -49,9 +52,10 @@ def _korean_cuts(placed: list[tuple[int, str]]) -> Iterator[int]:
     passages = [(start, passage) for start, passage in found if _HANGUL.search(passage)]
     if not passages:
         return
-    with _lock:  # it uses every core by itself
+    with _lock:  # Kiwi uses every core by itself, so threads take turns.
         analysed = _kiwi().tokenize(passage for _, passage in passages)
-        # A contracted syllable holds two morphemes; the edges of their surface spans never divide it.
+        # A contracted syllable such as 했 holds two morphemes. Cutting at the edges of their spans in the text never
+        # splits it.
         edges = [{edge for morpheme in morphemes for edge in (morpheme.start, morpheme.end)} for morphemes in analysed]
     for (start, passage), cuts in zip(passages, edges, strict=True):
         yield from (start + cut for cut in cuts if _HANGUL.search(passage, cut - 1, cut + 1))
@@ -79,8 +83,9 @@ def _kiwi() -> Any:
 
 @cache
 def _newmm() -> Callable[[str], list[str]]:
-    os.environ.setdefault("PYTHAINLP_READ_ONLY", "1")  # its dictionary is in the package; it need make no folder
+    # PyThaiNLP's dictionary comes with the package, so it has no need to create a data folder.
+    os.environ.setdefault("PYTHAINLP_READ_ONLY", "1")
     from pythainlp.tokenize.newmm import segment
 
-    segment("กา")  # builds the dictionary
+    segment("กา")  # The first call builds the dictionary.
     return segment

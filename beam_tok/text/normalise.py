@@ -1,4 +1,4 @@
-"""Unicode normalisation. A quick check finds the few stretches that may change; only those are redone."""
+"""Unicode normalisation. A quick check finds the few stretches that may change, and only those are normalised."""
 
 from functools import cache
 from itertools import groupby
@@ -14,7 +14,7 @@ from beam_tok.text.utf8 import BLOCK, CODE_POINTS, char_length, code_point, mult
 
 UNICODE_VERSION: str = unicodedata2.unidata_version
 
-_MAY_CHANGE = 255  # in place of a combining class, which is at most 254
+_MAY_CHANGE = 255  # This marks a character that normalisation may change. A real combining class is at most 254.
 _LONG_STRETCH = 256
 
 
@@ -31,7 +31,8 @@ def normalise(texts: Texts, form: str) -> Texts:
 
 
 def _normalise_stretches(stretches: Texts, form: str) -> Spans:
-    # One library call does them all: no stretch holds a NUL, and nothing combines with one.
+    # The stretches are joined with NULs, so that one library call normalises them all. That is safe, because no stretch
+    # holds a NUL and nothing combines with one.
     separators = stretches.offsets[1:].astype(np.int64)
     joined = np.insert(stretches.data[: stretches.size], separators, 0).tobytes().decode()
     if np.diff(stretches.offsets).max() > _LONG_STRETCH:
@@ -70,7 +71,10 @@ def _splice(old: Spans, new: Spans, size: int, target: np.ndarray) -> None:
 
 @cache
 def combining_classes(form: str) -> np.ndarray:
-    """By code point; 0 is a character that normalisation leaves alone and never reaches back across."""
+    """A table of each code point's combining class, with `_MAY_CHANGE` for those that fail the quick check.
+
+    A character of class 0 is left alone by normalisation, and never combines with the characters before it.
+    """
     table = np.zeros(CODE_POINTS, np.uint8)
     if form == "none":
         return table
@@ -108,11 +112,15 @@ def find_suspects(texts: Texts, classes: np.ndarray, edges: np.ndarray) -> int:
 
 @inlined
 def _surely_stable(data: np.ndarray, block: int) -> int:
-    """A bit for most ideographs, Hangul syllables and Thai letters: their bytes alone show that their class is 0."""
-    wide = bytes_at_least(data, block, 0xE4) & ~bytes_at_least(data, block, 0xEE)  # U+4000-DFFF
-    thai = bytes_equal(data, block + 1, 0xB8) & ~bytes_at_least(data, block + 2, 0xB3)  # U+0E00-0E32
-    thai |= bytes_equal(data, block + 1, 0xB9) & ~bytes_at_least(data, block + 2, 0x88)  # U+0E40-0E47
-    return wide & ~bytes_equal(data, block, 0xEA) | thai & bytes_equal(data, block, 0xE0)  # U+A000-AFFF has marks
+    """A bit for each character of the block whose bytes alone show that its class is 0.
+
+    That covers most ideographs, Hangul syllables and Thai letters, and saves looking them up.
+    """
+    wide = bytes_at_least(data, block, 0xE4) & ~bytes_at_least(data, block, 0xEE)  # These are U+4000 to U+DFFF.
+    thai = bytes_equal(data, block + 1, 0xB8) & ~bytes_at_least(data, block + 2, 0xB3)  # These are U+0E00 to U+0E32.
+    thai |= bytes_equal(data, block + 1, 0xB9) & ~bytes_at_least(data, block + 2, 0x88)  # These are U+0E40 to U+0E47.
+    # The first byte 0xEA is left out, because U+A000 to U+AFFF includes combining marks.
+    return wide & ~bytes_equal(data, block, 0xEA) | thai & bytes_equal(data, block, 0xE0)
 
 
 @inlined

@@ -15,15 +15,16 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 PADDING = 128  # Kernels load whole blocks, so this many readable bytes follow the last text.
-BATCH_SIZE = 4 << 20  # Large enough to hide Python's overhead, small enough to stay in the CPU's cache.
+# A batch of this many bytes is large enough to hide Python's overhead, and small enough to stay in the CPU's cache.
+BATCH_SIZE = 4 << 20
 _MAX_BYTES = 2**31 - 1
 
 
 class Spans(NamedTuple):
     """Span `i` is `data[starts[i]:ends[i]]`. Spans may overlap or leave gaps."""
 
-    data: np.ndarray  # uint8, padded
-    starts: np.ndarray  # uint32
+    data: np.ndarray  # This is a uint8 array that ends in PADDING spare bytes.
+    starts: np.ndarray  # The starts and the ends are both uint32.
     ends: np.ndarray  # uint32
 
     def gather(self) -> Texts:
@@ -37,8 +38,8 @@ class Spans(NamedTuple):
 class Texts(NamedTuple):
     """Text `i` is `data[offsets[i]:offsets[i + 1]]`."""
 
-    data: np.ndarray  # uint8, padded
-    offsets: np.ndarray  # uint32
+    data: np.ndarray  # This is a uint8 array that ends in PADDING spare bytes.
+    offsets: np.ndarray  # The offsets are uint32, and there is one more of them than there are texts.
 
     @staticmethod
     def from_string(text: str) -> Texts:
@@ -55,12 +56,16 @@ class Texts(NamedTuple):
 
     @staticmethod
     def from_arrow(array: pa.Array) -> Texts:
-        """From a `string` or `binary` array that has no nulls. It is copied unless it is padded already."""
+        """Wrap a `string` or `binary` array that has no nulls.
+
+        Its bytes are copied unless they are padded and writable.
+        """
         _, offset_buffer, data_buffer = array.buffers()
         offsets = np.frombuffer(offset_buffer, np.uint32, len(array) + 1, 4 * array.offset)
         size = int(offsets[-1] - offsets[0])
         data = np.frombuffer(data_buffer or b"", np.uint8, offset=int(offsets[0]))
-        if len(data) < size + PADDING or not data.flags.writeable:  # Numba would compile again for a read-only one
+        # A read-only array is another type to Numba, which would compile each kernel again for it.
+        if len(data) < size + PADDING or not data.flags.writeable:
             data = np.concatenate((data[:size], np.zeros(PADDING, np.uint8)))
         return Texts(data, offsets - offsets[0])
 
@@ -68,7 +73,7 @@ class Texts(NamedTuple):
         return Spans(self.data, self.offsets[rows], self.offsets[rows + 1]).gather()
 
     def head(self, size: int) -> Texts:
-        """The first `size` bytes or so, ending between characters."""
+        """The texts cut off after at most `size` bytes in all. The cut never splits a character."""
         if size >= self.size:
             return self
         while self.data[size] & 0xC0 == 0x80:
@@ -111,7 +116,7 @@ def utf8(text: str) -> bytes:
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    """[2, 0, 3] gives [0, 2, 2, 5]."""
+    """Turn lengths into offsets. For example, [2, 0, 3] gives [0, 2, 2, 5]."""
     check_size(int(lengths.sum(dtype=np.int64)))
     offsets = np.zeros(len(lengths) + 1, np.uint32)
     np.cumsum(lengths, dtype=np.uint32, out=offsets[1:])
