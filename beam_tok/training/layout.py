@@ -14,15 +14,20 @@ from beam_tok.tables.word_table import WordTable
 from beam_tok.training.merge_step import Corpus
 from beam_tok.training.pair_queue import LISTED, PAIRS, PairQueue
 
-Tables = Callable[[], Iterable[WordTable]]  # called for each pass, so that the tables need not all be held
+# This is called once for each pass, so that the tables need not all be in memory at once.
+Tables = Callable[[], Iterable[WordTable]]
 
-_LEAST_SHARE = 1 << 16  # cells for a thread
+_LEAST_SHARE = 1 << 16  # Each thread gets at least this many cells.
 _MOST_SHARES = 8
-_GROUP = 256  # pairs looked up together, so that their cache misses overlap
+_GROUP = 256  # This many pairs are looked up together, so that their cache misses overlap.
 
 
 def lay_out(words: Tables) -> tuple[Corpus, np.ndarray]:
-    """Sort the words into bands by count, in two passes that hold one table at a time. Also gives room for lists."""
+    """Copy the words into one array of cells, grouped into bands of equal count.
+
+    It takes two passes, and holds one table at a time. The second result is an empty array for the pairs' position
+    lists.
+    """
     band_sizes: dict[int, int] = {}
     for table in words():
         counts, bands = np.unique(table.counts, return_inverse=True)
@@ -38,16 +43,22 @@ def lay_out(words: Tables) -> tuple[Corpus, np.ndarray]:
         for table in words():
             _scatter(table.words.data, table.words.offsets, np.searchsorted(band_counts, table.counts), cursors, cells)
 
-    # The first touch of memory is slow, so an idle core makes it for the part that merging usually needs.
+    # Touching memory for the first time is slow. So while one core copies the words, another touches the part of
+    # `positions` that merging usually needs.
     in_threads(operator.call, [scatter, lambda: positions[: 2 * len(cells)].fill(0)])
     return Corpus(cells, band_ends, band_counts), positions
 
 
 def index_positions(cells: np.ndarray, queue: PairQueue) -> None:
-    """Write the position lists of the queue's first pairs: one pass sizes each thread's share, the next fills it."""
+    """Write the position list of each pair in a new queue.
+
+    Each thread takes a share of the cells. The first pass counts the pairs in each share, which tells each thread where
+    to write. The second pass writes the positions.
+    """
     shares, pairs = min(cores(), _MOST_SHARES, 1 + len(cells) // _LEAST_SHARE), queue.state[PAIRS]
     edges = [(len(cells) - 1) * share // shares for share in range(shares + 1)]
-    found = queue.positions[len(cells) : 2 * len(cells)].view(np.int32)  # room that the first lists do not reach
+    # The first lists take at most `len(cells)` entries, so the entries after those can serve as scratch space.
+    found = queue.positions[len(cells) : 2 * len(cells)].view(np.int32)
 
     def size_share(first: int, last: int, sizes: np.ndarray) -> None:
         _find_pairs(cells, first, last, queue.numbers, found, sizes)

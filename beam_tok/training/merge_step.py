@@ -1,8 +1,10 @@
 """The inner loop of training: merge the best pair everywhere, and update its neighbours' counts.
 
-All words lie in one array of cells, with a 0 (which is also <UNK>) between them. A token's id stands
-in its first and last cell, so both neighbours are found with no links. Words are in order of count, so
-the count at a position is that of the band of cells it falls in.
+All the words lie in one array of cells, with a 0 (which is also <UNK>) between them. A token covers one or more cells,
+and its id is stored in the first and the last. So both its neighbours can be found without a linked list.
+
+The words are sorted by count, and those of equal count form a *band*. To find the count of the word at a position, look
+up the band that the position falls in.
 """
 
 from typing import NamedTuple
@@ -23,42 +25,48 @@ from beam_tok.training.pair_queue import (
 )
 
 LEFT, RIGHT, COUNT, REPLACEMENTS = range(4)
-_AHEAD = 24
+_AHEAD = 24  # Cells are prefetched this many positions ahead.
 
 
 class Corpus(NamedTuple):
-    cells: np.ndarray  # int32
+    cells: np.ndarray  # The cells are int32 token ids.
     band_ends: np.ndarray
     band_counts: np.ndarray
 
 
 class Vocabulary(NamedTuple):
-    """Arrays by token id."""
+    """What training knows about each token. All the arrays but `forbidden` are indexed by token id."""
 
-    widths: np.ndarray  # cells covered
-    lengths: np.ndarray  # characters
-    spellings: np.ndarray  # a polynomial hash of the characters
-    shifts: np.ndarray  # the hash's base to the power of the length
-    made: np.ndarray  # rows of LEFT, RIGHT, COUNT, REPLACEMENTS
-    forbidden: np.ndarray  # not by token: the spellings of the special and byte tokens
+    widths: np.ndarray  # A token covers this many cells.
+    lengths: np.ndarray  # A token has this many characters.
+    spellings: np.ndarray  # This is a polynomial hash of the token's characters.
+    shifts: np.ndarray  # This is the hash's base to the power of the token's length, for joining two hashes.
+    made: np.ndarray  # Each row describes the merge that made the token: LEFT, RIGHT, COUNT and REPLACEMENTS.
+    forbidden: np.ndarray  # These are the hashes of the special and byte tokens, which no merge may spell.
     max_length: int
 
 
 class Side(NamedTuple):
-    """What lies on one side of a merge's replacements. `weights` and `tallies` are 0 between merges."""
+    """Scratch space for the tokens on one side, left or right, of the places where a merge replaced its pair.
 
-    neighbours: np.ndarray  # by replacement
-    seen: np.ndarray  # the distinct neighbours
-    weights: np.ndarray  # by neighbour: its words' counts, summed
-    tallies: np.ndarray  # by neighbour: how many replacements it is beside
-    pairs: np.ndarray  # by neighbour: the number of the pair that it forms with the new token
+    The last three arrays are indexed by the neighbour's id. `weights` and `tallies` are all 0 between merges.
+    """
+
+    neighbours: np.ndarray  # This has the neighbouring token of each replacement.
+    seen: np.ndarray  # This lists the distinct neighbours.
+    weights: np.ndarray  # This sums the counts of the words in which the neighbour is beside a replacement.
+    tallies: np.ndarray  # This counts the replacements that the neighbour is beside.
+    pairs: np.ndarray  # This is the number of the pair that the neighbour forms with the new token.
 
 
 @kernel
 def merge_until(
     corpus: Corpus, queue: PairQueue, vocabulary: Vocabulary, before: Side, after: Side, token: int, stop: int
 ) -> tuple[int, bool]:
-    """Make tokens from `token` up to `stop`, while the queue has room. Return the next, and if any pair is left."""
+    """Make the tokens with ids from `token` up to `stop`, but return early if the queue runs out of room or of pairs.
+
+    Return the next free id, and False if no pair is left to merge.
+    """
     while token < stop and queue.state[PAIRS] + 2 * token + 2 <= len(queue.keys):
         pair = best_pair(queue)
         if pair == MISSING:
@@ -75,7 +83,7 @@ def merge_until(
 
 @inlined
 def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
-    """Describe `token` as `left` then `right`, and say whether it is allowed."""
+    """Record that `token` is `left` followed by `right`. Return False if it is too long or has a forbidden spelling."""
     widths, lengths, spellings, shifts, made, forbidden, max_length = vocabulary
     made[token, LEFT], made[token, RIGHT] = left, right
     widths[token] = widths[left] + widths[right]
@@ -92,7 +100,10 @@ def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
 def _replace(
     corpus: Corpus, queue: PairQueue, vocabulary: Vocabulary, before: Side, after: Side, pair: int, token: int
 ) -> int:
-    """Replace the pair, left to right. Leave the positions replaced at the head of its list."""
+    """Replace each occurrence of the pair with `token`, from left to right, and return how many there were.
+
+    The positions that were replaced are moved to the start of the pair's position list.
+    """
     cells, positions = corpus.cells, queue.positions
     left, right = vocabulary.made[token, LEFT], vocabulary.made[token, RIGHT]
     left_width, width = vocabulary.widths[left], vocabulary.widths[token]
@@ -111,7 +122,8 @@ def _replace(
         cells[ix(at + left_width)] = 0
         cells[ix(at)] = cells[ix(at + width - 1)] = token
         previous, following = i64(cells[ix(at - 1)]), i64(cells[ix(at + width)])
-        if previous == token:  # what followed the last replacement is now part of this one
+        # Two replacements touch, as in `abab`. The first one's right neighbour has just become part of the second.
+        if previous == token:
             after.neighbours[replaced - 1] = 0
             after.weights[left] -= weight
         before.neighbours[ix(replaced)], after.neighbours[ix(replaced)] = previous, following
@@ -173,6 +185,8 @@ def _update_pairs(
 
 @inlined
 def _lost_pair(left: int, right: int, token: int, neighbour: int, is_before: bool) -> int:
-    if is_before:  # beside another replacement, the pair that was lost began with `right`
+    """The key of the old pair that a replacement broke up, between the merged pair and this neighbour."""
+    # If the neighbour is itself a replacement, the old pair began with `right`: merging `ab` in `abab` loses `ba`.
+    if is_before:
         return pair_key(right if neighbour == token else neighbour, left)
     return pair_key(right, neighbour)

@@ -1,4 +1,4 @@
-"""The `ngram` model: where a merge is nearly always a step towards a longer one, it gets no id.
+"""The `ngram` model: BPE in which a merge gets no id if it is nearly always just a *step* towards a longer token.
 
 If `ab` is nearly always followed by `c`, then `abc` joins three tokens at once, and the id saved goes to a later merge.
 """
@@ -7,7 +7,7 @@ from beam_tok.training.merging import Merges
 from beam_tok.training.rounds import Training
 from beam_tok.training.trainers import BpeTrainer
 
-PAIRS_PER_ID = 2  # how many pairs to choose for each id, so that at most half of them are steps
+PAIRS_PER_ID = 2  # Training chooses this many merges for each id, so at most half of them can be steps.
 _NEARLY_ALWAYS = 0.9
 
 
@@ -19,7 +19,7 @@ class NgramTrainer(BpeTrainer):
 
 
 def _drop_steps(merges: Merges, first_piece: int, ids: int) -> tuple[Merges, frozenset[int]]:
-    """The first merges that together take `ids` ids, and the pieces among them that take none."""
+    """Return the first merges that together use up `ids` ids, and the steps among them, which use none."""
     replacements = merges.replacements.tolist()
     steps: set[int] = set()
     for number, pair in enumerate(merges.pairs.tolist()):

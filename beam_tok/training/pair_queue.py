@@ -16,22 +16,25 @@ PAIRS, HEAPED, LISTED, FLOOR = range(4)
 
 
 class PairQueue(NamedTuple):
-    numbers: PairMap  # key to the pair's number, which indexes the next four
+    numbers: PairMap  # This maps a pair's key to its number, which is the index into the next four arrays.
     keys: np.ndarray
     counts: np.ndarray
-    list_starts: np.ndarray  # its positions are positions[list_starts[n]:list_ends[n]], ascending
+    list_starts: np.ndarray  # Pair n occurs at `positions[list_starts[n]:list_ends[n]]`, in ascending order.
     list_ends: np.ndarray
-    positions: np.ndarray  # uint32; some no longer hold the pair
-    heap: np.ndarray  # pair numbers
-    heap_counts: np.ndarray  # each entry's count when it was placed
-    state: np.ndarray  # how many PAIRS, HEAPED entries and LISTED positions; no pair under FLOOR is added
+    # These are uint32 cell indexes. Some are stale, because a later merge has changed those cells.
+    positions: np.ndarray
+    heap: np.ndarray  # The heap holds pair numbers.
+    heap_counts: np.ndarray  # This is each heap entry's count when it was placed. The true count may be lower by now.
+    # `state[PAIRS]`, `state[HEAPED]` and `state[LISTED]` are the numbers of pairs, heap entries and positions in use. A
+    # pair whose count is below `state[FLOOR]` is not added.
+    state: np.ndarray
 
 
 def new_queue(keys: np.ndarray, counts: np.ndarray, positions: np.ndarray, *, floor: int, room: int) -> PairQueue:
     """A queue of these pairs, with empty position lists and `room` for more."""
     size = len(keys) + room
     all_keys, all_counts, list_starts, list_ends, heap, heap_counts = np.zeros((6, size), np.int64)
-    order = np.lexsort((keys, -counts))  # a sorted array is a heap
+    order = np.lexsort((keys, -counts))  # A sorted array is already a valid heap.
     all_keys[: len(keys)], all_counts[: len(keys)] = keys, counts
     heap[: len(keys)], heap_counts[: len(keys)] = order, counts[order]
     state = np.array([len(keys), len(keys), 0, floor], np.int64)
@@ -91,7 +94,7 @@ def lower_count(queue: PairQueue, key: int, amount: int) -> None:
 
 @inlined
 def best_pair(queue: PairQueue) -> int:
-    """The pair with the highest count, ties to the lowest key; MISSING if none reaches the floor."""
+    """The pair with the highest count, or MISSING if no count reaches the floor. The lowest key wins a tie."""
     while queue.state[HEAPED]:
         pair = queue.heap[0]
         count = queue.counts[pair]
