@@ -1,4 +1,4 @@
-"""Progress reports from workers to a display in the same process. Elsewhere they go unheard."""
+"""Passes progress from workers to a display in the same process. In a process with no display, it does nothing."""
 
 from collections.abc import Callable
 

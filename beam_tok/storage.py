@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 class File(NamedTuple):
     path: str
     size: int
-    changed: float  # seconds since the epoch
+    changed: float  # This is the time of the last change, in seconds since the epoch.
 
 
 def is_remote(path: str) -> bool:
@@ -36,13 +36,13 @@ def is_remote(path: str) -> bool:
 
 
 def canonical(path: PathLike) -> str:
-    """One spelling for all the ways to write a path."""
+    """Normalise a path, so that all the ways to write it give the same string. Local links are resolved."""
     path = os.fspath(path).removeprefix("file://")
     return path.rstrip("/") if is_remote(path) else os.path.realpath(os.path.expanduser(path))
 
 
 def printable(path: str) -> str:
-    """A path as valid Unicode, whatever the locale made of its bytes."""
+    """The path as valid Unicode. Bytes that are not UTF-8 are written as backslash escapes."""
     return path.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
@@ -74,17 +74,17 @@ def describe(path: str) -> File | None:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    # Copying tools put mtime back, but nothing can put ctime back.
+    # The time is ctime, because tools such as `cp -p` restore a changed file's mtime, but none can restore its ctime.
     return File(path, status.st_size, status.st_ctime) if stat.S_ISREG(status.st_mode) else None
 
 
 def describe_entry(path: str) -> File | None:
-    """Like `describe`, but a link to nowhere counts as an empty file, so that reading it fails by name."""
+    """Like `describe`, but a broken link counts as an empty file, so that reading it gives an error that names it."""
     return describe(path) or (File(path, 0, 0) if os.path.islink(path) and not os.path.exists(path) else None)
 
 
 def is_folder(path: str) -> bool:
-    """An object store has no folders, so there a folder is a prefix that some object has."""
+    """Whether the path is a folder. On an object store, that means that some object has it as a prefix."""
     return bool(_match_remote(glob.escape(path) + "/**", limit=1)) if is_remote(path) else os.path.isdir(path)
 
 
@@ -117,7 +117,7 @@ def files_in(folder: str) -> Iterator[File]:
 
 @contextlib.contextmanager
 def naming(path: str) -> Iterator[None]:
-    """Add the path to an error that lacks one, as the error of a full disk does."""
+    """Add the path to an OSError that has none, such as "No space left on device"."""
     try:
         yield
     except OSError as error:
@@ -229,7 +229,10 @@ def write_json(path: str, content: Any, *, replace: bool = True) -> None:
 
 
 def move(source: str, target: str) -> None:
-    """The target appears whole. On an object store the source may linger, if the move is cut short."""
+    """Move a file, so that the target appears complete or not at all.
+
+    On an object store a move is a copy and a delete, so the source may remain if the move is cut short.
+    """
     if is_remote(source):
         with _file_system(source) as remote:
             remote.rename([source], [target])
@@ -250,7 +253,7 @@ def remove(paths: Iterable[str]) -> None:
 
 
 def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, near: str) -> list[Result]:
-    """`map`, overlapping the round trips if the path `near` is on an object store."""
+    """Like `map`, but in many threads if the path `near` is on an object store, so that the requests overlap."""
     if not is_remote(near):
         return list(map(function, items))
     with ThreadPoolExecutor(32) as pool:
@@ -259,7 +262,8 @@ def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, n
 
 def _match_remote(pattern: str, limit: int | None = None) -> list[File]:
     with _file_system(pattern) as remote:
-        found = remote.match([pattern], [limit and limit + 1])[0].metadata_list  # The first may be the folder's marker.
+        # One extra match is requested, because the first may be an empty object that stands for the folder itself.
+        found = remote.match([pattern], [limit and limit + 1])[0].metadata_list
     return [_from_metadata(item) for item in found if not item.path.endswith("/")]
 
 
@@ -282,5 +286,5 @@ def _file_system(path: str) -> Iterator[Any]:
         raise BeamTokError(f"Beam has no file system for {path}{hint}") from None
     try:
         yield remote
-    except Exception as error:  # each store's client has errors of its own
+    except Exception as error:  # Each store's client raises its own types of error.
         raise OSError(f"{path}: {error}") from error

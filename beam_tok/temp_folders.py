@@ -1,4 +1,4 @@
-"""Folders in TMPDIR for a run's tables. A run holds a lock on its own, so a later run can remove a killed run's."""
+"""Temp folders for a run's word tables. Each run locks its folder, so a later run can tell if it was abandoned."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ class TempFolder:
 
 def _remove(path: str, lock: FileLock) -> None:
     lock.release()
-    # Renaming comes first, so that a worker thread that is still running cannot add a file behind our back.
+    # The folder is renamed first, so that a worker thread that is still running cannot add a file during the removal.
     doomed = os.path.join(os.path.dirname(path), f"beam-tok-{uuid.uuid4().hex}")
     with contextlib.suppress(OSError):
         os.rename(path, doomed)
