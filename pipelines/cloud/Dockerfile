@@ -4,7 +4,7 @@
 # The launching machine must have the same versions of Python and Beam.
 ARG BEAM=2.79.0
 ARG PYTHON=3.11
-# Only for the launcher: Google's python3-template-launcher-base image.
+# Only the launcher needs this. Set it to Google's python3-template-launcher-base image.
 ARG LAUNCHER_BASE=scratch
 
 FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS worker
@@ -14,7 +14,7 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY beam_tok /src/beam_tok
 RUN pip install --no-cache-dir "/src[${EXTRAS}]" "apache-beam==${BEAM}"
 
-# Numba keys its cache by CPU, so name one that every worker can stand in for: x86-64-v3 is any with AVX2.
+# Numba keys its cache by CPU model, so the kernels are compiled for a generic one. Any CPU with AVX2 runs x86-64-v3.
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
 COPY pipelines/sample /src/sample
 RUN beam-tok run /src/sample -o /tmp/warm-up --max-memory 64K && rm -r /tmp/warm-up
