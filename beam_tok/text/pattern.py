@@ -1,4 +1,4 @@
-"""The word split as a regular expression: how `tokenizer.json` tells it to other libraries.
+"""Our word split as a regular expression, which is how `tokenizer.json` gives it to other libraries.
 
 Every character set is spelled out as ranges, so that no library's Unicode version can change an id,
 and our own scanner reads its classes back from them.
@@ -7,7 +7,7 @@ and our own scanner reads its classes back from them.
 import re
 from functools import cache
 
-from beam_tok.text.properties import Properties, Ranges, current_properties
+from beam_tok.text.properties import Properties, Ranges, as_first_released, current_properties
 from beam_tok.text.rules import MAX_CLUSTERS, MAX_DIGITS
 
 _CONJUNCT = "[<linker>][<conjunct_extend>]*[<conjunct_consonant>]"
@@ -33,6 +33,35 @@ _WORDS = (
 _TEMPLATE = f"[<space>]?(?:{'|'.join(_WORDS)})"
 _PLACEHOLDER = re.compile(r"<(\w+)>")
 _RANGE = re.compile(r"(\\x[0-9a-f]{2}|[^\x00-\x7f])(?:-(\\x[0-9a-f]{2}|[^\x00-\x7f]))?")
+
+
+# This is Qwen 3.5's split. It keeps marks with their letters, and llama.cpp has it built in under the name qwen35.
+BYTE_LEVEL_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+@cache
+def is_our_pattern(pattern: str) -> bool:
+    """Whether this is the split of our default model, in the version of any release."""
+    try:
+        return bool(read_pattern(pattern))
+    except ValueError:
+        return False
+
+
+def newest_of(patterns: set[str]) -> str | None:
+    """The split to use for words that were counted with these splits, or None if they cannot be summed.
+
+    The first release's split differs only around Lao, Burmese and zero-width spaces, so its counts can still be used.
+    """
+    for pattern in patterns:
+        if len(patterns) == 1 or (
+            is_our_pattern(pattern) and patterns == {pattern, write_pattern(as_first_released(read_pattern(pattern)))}
+        ):
+            return pattern
+    return None
 
 
 @cache

@@ -10,12 +10,16 @@ from typing import NamedTuple
 MAX_CLUSTERS = 256
 MAX_DIGITS = 3
 
-# An action is a sum of these.
-COUNT = 1  # this character starts a cluster that counts towards MAX_CLUSTERS
-CUT = 2  # a piece starts at this character,
-BACK = 4  # or rather at the space before it
+END = 63  # This class stands for the end of the text. Every class of characters has a lower number.
 
-Char = frozenset[str]  # names from `properties`
+# These are the actions. The scanner finds them by comparing sizes, so their order matters.
+COUNT = 1  # This character starts a cluster that counts towards MAX_CLUSTERS. It may be added to CUT or BACK.
+CUT = 2  # A word, or a unit, starts at this character.
+BOTH = 4  # One starts at the character before, and another at this one.
+BACK = 6  # One starts at the character before.
+UNDECIDED = 8  # The rule cannot tell where the last word ends.
+
+Char = frozenset[str]  # A character is described by the names of its properties.
 
 _HANGUL_JOINS = {
     "hangul_l": {"hangul_l", "hangul_v", "hangul_lv", "hangul_lvt"},
@@ -28,15 +32,17 @@ _MARKS = {"extend", "spacing_mark", "joiner"}
 
 
 class Cluster(NamedTuple):
-    """What the cluster so far would accept next."""
+    """Which characters may join the cluster that has been read so far."""
 
-    closed: bool = True  # not even a mark
-    prepended: bool = False  # anything but a control
-    in_emoji: bool = False  # a joiner now would let a pictograph follow
-    accepts: frozenset[str] = frozenset()
+    closed: bool = True  # Not even a mark may join.
+    prepended: bool = False  # Anything but a control may join.
+    in_emoji: bool = False  # A joiner now would let a pictograph follow.
+    accepts: frozenset[str] = frozenset()  # A character with any of these properties may join.
 
 
 class Word(NamedTuple):
+    """The word that has been read so far: its kind, how many digits it has, and its last cluster."""
+
     kind: str = ""
     digits: int = 0
     cluster: Cluster = Cluster()
@@ -53,7 +59,7 @@ def grapheme_rule(state: Cluster, char: Char) -> tuple[Cluster, int]:
 
 @cache
 def cluster_rule(state: Cluster, char: Char) -> tuple[Cluster, int]:
-    """Graphemes, with no break inside a Thai Character Cluster."""
+    """Graphemes, with no break inside a Thai Character Cluster, which is a consonant with its vowels and marks."""
     if "control" in char:
         after = Cluster(accepts=frozenset({"lf"} if "cr" in char else ()))
         return after, 0 if char & state.accepts else CUT
@@ -80,7 +86,7 @@ def word_rule(state: Word, char: Char) -> tuple[Word, int]:
     digits = int(kind == "digit")
     if state.kind in ("leading space", "trailing space") and kind != "whitespace":
         cluster, _ = cluster_rule(Cluster(), char)
-        return Word(kind, digits, cluster), COUNT if state.kind == "leading space" else CUT + BACK + COUNT
+        return Word(kind, digits, cluster), COUNT if state.kind == "leading space" else BACK + COUNT
 
     cluster, starts_cluster = cluster_rule(state.cluster, char)
     if not starts_cluster:

@@ -1,8 +1,6 @@
-"""Splits texts into words, clusters or characters by running a tabulated rule over them."""
+"""Splits texts into words, clusters or characters, by running a tabulated rule over them."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,132 +15,106 @@ from beam_tok.jit.intrinsics import (
     lowest_bit,
 )
 from beam_tok.jit.kernels import inlined, kernel
-from beam_tok.text import rules
-from beam_tok.text.pattern import read_pattern
-from beam_tok.text.properties import classify
-from beam_tok.text.rules import BACK, COUNT, CUT, MAX_CLUSTERS
+from beam_tok.text.rules import BACK, BOTH, COUNT, CUT, END, MAX_CLUSTERS, UNDECIDED
 from beam_tok.text.texts import Texts
-from beam_tok.text.utf8 import BLOCK, char_starts, code_point, is_ascii
+from beam_tok.text.utf8 import BLOCK, char_length, char_starts, code_point, is_ascii
 
-_Rule = Callable[[Any, rules.Char], tuple[Any, int]]
-_RULES: dict[str, tuple[_Rule, Any]] = {
-    "char": (rules.char_rule, None),
-    "grapheme": (rules.grapheme_rule, rules.Cluster()),
-    "cluster": (rules.cluster_rule, rules.Cluster()),
-    "word": (rules.word_rule, rules.Word()),
-}
-_ROW = 64  # room in each state's row for every class
-_ASCII_BITS = 3  # ASCII falls into eight classes
-_STRIDE = 4
-_BURST = 8  # cuts written at a time, needed or not, to spare a branch for each
+ROW = END + 1  # Each state's row in a table has this many columns.
+_STRIDE = 4  # A wide step reads this many bytes.
+_BURST = 8  # This many cuts are written at a time, needed or not, to spare a branch for each.
 _BELOW_SIGN = (1 << 63) - 1
-_WIDE_ROW = 1 << _ASCII_BITS * _STRIDE
 
 
 class Scanner(NamedTuple):
-    """A state is where its row starts in the flat tables; a text starts in state 0.
+    """A state is the place where its row starts in the flat tables. A text starts in state 0.
 
-    Each step must wait for the last, so the `wide` tables hold four steps through ASCII composed into one.
-    Most such steps end in the same state wherever they began, and then the next need not wait at all.
+    Each step must wait for the one before, so a *wide* step does four ASCII characters at once. Most wide steps end in
+    the same state wherever they began, and then the next step need not wait at all.
     """
 
-    classes: np.ndarray  # by code point
-    next_states: np.ndarray  # by state + class
+    classes: np.ndarray  # Each code point's class.
+    next_states: np.ndarray  # These two are indexed by state + class.
     actions: np.ndarray
-    ascii_pairs: np.ndarray  # by two bytes: their two classes
-    wide_next_states: np.ndarray  # by wide state + four classes
-    wide_actions: np.ndarray  # four bytes each
-    sure_states: np.ndarray  # by four classes: the wide state that always follows, or else 0
+    ascii_pairs: np.ndarray  # For two ASCII bytes, the kind of pair that they are.
+    wide_steps: np.ndarray  # For two kinds of pair, where their wide step starts in the last two wide tables.
+    sure_states: np.ndarray  # For two kinds of pair, the number of the state that always follows, or else 0.
+    wide_next_states: np.ndarray  # These two are indexed by wide step + the state's number.
+    wide_actions: np.ndarray  # Each entry is four actions of a byte each.
+    # These are the tables of an `automaton.Matcher`, for the places where the rule's action is UNDECIDED.
+    match_next_states: np.ndarray
+    match_ends: np.ndarray
 
     def split(self, texts: Texts) -> tuple[Texts, np.ndarray]:
-        """The pieces of all texts, and `firsts`: text `i` has the pieces `firsts[i]:firsts[i + 1]`."""
+        """The pieces of all the texts, and `firsts`. Text `i` has the pieces `firsts[i]:firsts[i + 1]`."""
         starts = np.empty(texts.size + 1 + _BURST, np.uint32)
         firsts = np.empty(len(texts.offsets), np.uint32)
         pieces = scan(self, texts, starts, firsts, np.empty(BLOCK, np.uint8))
         return Texts(texts.data, starts[: pieces + 1]), firsts
 
 
-@cache
-def scanner_for(piece: str, pattern: str) -> Scanner:
-    """The scanner for words or for one of the units, with the character classes in `pattern`."""
-    classes, chars = _classes_in(pattern)
-    ascii_classes, narrow = np.unique(classes[:0x80], return_inverse=True)
-    if len(chars) > _ROW or len(ascii_classes) != 1 << _ASCII_BITS:
-        raise ValueError("its character classes are not beam_tok's")
-    next_rows, actions = _tabulate(*_RULES[piece], chars)
-
-    wide_rows = np.arange(len(actions), dtype=np.uint32)[:, None]
-    wide_actions: np.ndarray = np.zeros_like(wide_rows)
-    for step in range(_STRIDE):  # each step's class becomes the next digit of the column
-        taken = actions[:, ascii_classes].astype(np.uint32)[wide_rows] << 8 * step
-        wide_actions = (wide_actions[:, :, None] | taken).reshape(len(actions), -1)
-        wide_rows = next_rows[:, ascii_classes][wide_rows].reshape(len(actions), -1)
-    pairs = np.zeros((0x80, 0x100), np.uint8)  # little-endian: the second byte, then the first
-    pairs[:, :0x80] = narrow[None, :] << _ASCII_BITS | narrow[:, None]
-    sure_rows = wide_rows[0] * (wide_rows == wide_rows[0]).all(0)
-    tables = (next_rows * _ROW, actions, pairs, wide_rows * _WIDE_ROW, wide_actions, sure_rows * _WIDE_ROW)
-    return Scanner(classes, *(table.reshape(-1) for table in tables))
-
-
-def _tabulate(rule: _Rule, start: Any, chars: list[rules.Char]) -> tuple[np.ndarray, np.ndarray]:
-    """The next state's number and the action, by state and class."""
-    states, numbers, steps = [start], {start: 0}, []
-    for state in states:  # grows as new states are reached
-        for char in chars:
-            after, action = rule(state, char)
-            if after not in numbers:
-                numbers[after] = len(states)
-                states.append(after)
-            steps.append((numbers[after], action))
-        steps += [(0, 0)] * (_ROW - len(chars))
-    table = np.array(steps, np.uint32).reshape(len(states), _ROW, 2)
-    return table[:, :, 0].copy(), table[:, :, 1].astype(np.uint8)
-
-
-@cache
-def _classes_in(pattern: str) -> tuple[np.ndarray, list[rules.Char]]:
-    return classify(read_pattern(pattern))
-
-
 @kernel
 def scan(scanner: Scanner, texts: Texts, starts: np.ndarray, firsts: np.ndarray, taken: np.ndarray) -> int:
-    """Note the action at each byte of a block in `taken`, then read the cuts off as bits.
+    """Write where each piece starts, and return how many pieces there are.
 
-    Where words end cannot be predicted, so no branch or address in the walk may depend on it.
+    For each block of bytes, a walk first notes every character's action in `taken`. The cuts are then read off as bits.
+    The CPU cannot predict where words end, so no branch or address in the walk depends on that.
     """
     data, offsets = texts
     pieces = 0
     for text in range(len(offsets) - 1):
         firsts[text] = pieces
-        end = i64(offsets[text + 1])
+        block, end = i64(offsets[text]), i64(offsets[text + 1])
         state = clusters = 0
-        for block in range(i64(offsets[text]), end, BLOCK):
+        while block < end:
             chars = char_starts(data, block, end)
+            all_ascii = is_ascii(data, block, end)
             if clusters + BLOCK > MAX_CLUSTERS:
                 state = _walk_chars(scanner, data, block, chars, state, taken, MAX_CLUSTERS - clusters)
-            elif not is_ascii(data, block, end):
+            elif not all_ascii:
                 state = _walk_chars(scanner, data, block, chars, state, taken, None)
+            elif end - block >= BLOCK:
+                state = _walk_ascii(scanner, data, block, BLOCK, state, taken)
             else:
-                state = _walk_ascii(scanner, data, block, state, taken)
+                size = (end - block) & -_STRIDE
+                state = _walk_ascii(scanner, data, block, size, state, taken)
+                state = _walk_chars(scanner, data, block, chars & -1 << size, state, taken, None)
 
-            counted = bytes_at_least(taken, 0, COUNT) & chars
-            cuts, backs = bytes_at_least(taken, 0, CUT) & chars, bytes_at_least(taken, 0, BACK) & chars
-            if cuts:
-                last = highest_bit(cuts)
+            undecided = bytes_at_least(taken, 0, UNDECIDED) & chars
+            decided = chars & (undecided - 1) & ~undecided
+            counted, marked = bytes_at_least(taken, 0, COUNT) & decided, bytes_at_least(taken, 0, CUT) & decided
+            if marked:
+                last = highest_bit(marked)
                 clusters, counted = taken[ix(last)] & COUNT, counted & -2 << last
-                pieces = _write_cuts(starts, pieces, block, cuts, backs)
+                cuts, backs = marked & ~bytes_at_least(taken, 0, BACK), marked & bytes_at_least(taken, 0, BOTH)
+                pieces = _write_cuts(starts, pieces, data, block, chars, cuts, backs)
             clusters += count_bits(counted)
+            if undecided:
+                block, pieces = _match_words(scanner, data, block + lowest_bit(undecided), end, starts, pieces)
+                state = 0
+            else:
+                block += BLOCK
+        if scanner.actions[ix(state + END)] == UNDECIDED:
+            pieces = _match_words(scanner, data, end - 1, end, starts, pieces)[1]
     firsts[-1] = pieces
     starts[pieces] = offsets[-1]
     return pieces
 
 
 @inlined
-def _write_cuts(starts: np.ndarray, pieces: int, block: int, cuts: int, backs: int) -> int:
-    """The cuts that are also `backs` fall one byte earlier, which for the first byte is in the block before."""
-    starts[ix(pieces)] = block - 1  # written over unless it is needed
-    pieces += backs & 1
-    cuts = (cuts & ~backs) | (backs >> 1 & _BELOW_SIGN)
+def _write_cuts(
+    starts: np.ndarray, pieces: int, data: np.ndarray, block: int, chars: int, cuts: int, backs: int
+) -> int:
+    """Each bit of `backs` asks for a cut at the character before its own, which may lie in the block before."""
+    if backs & chars & -chars:
+        at = block + lowest_bit(chars) - 1
+        while data[ix(at)] & 0xC0 == 0x80:
+            at -= 1
+        starts[ix(pieces)] = at
+        pieces += 1
+        backs &= backs - 1
+    while backs:  # Each bit moves down until it reaches the first byte of a character.
+        backs = backs >> 1 & _BELOW_SIGN
+        cuts, backs = cuts | backs & chars, backs & ~chars
     total = pieces + count_bits(cuts)
     while pieces < total:
         for member in range(_BURST):
@@ -162,7 +134,7 @@ def _walk_chars(
     taken: np.ndarray,
     room: int | None,
 ) -> int:
-    """`room` is how many more clusters the word may take, if it could fill up within this block."""
+    """`room` is how many more clusters the word may take. It is None if the word cannot fill up within this block."""
     counted = 0
     while chars:
         at = lowest_bit(chars)
@@ -179,14 +151,37 @@ def _walk_chars(
 
 
 @inlined
-def _walk_ascii(scanner: Scanner, data: np.ndarray, block: int, state: int, taken: np.ndarray) -> int:
-    """This may run past the end of the text, where its actions are ignored."""
-    wide_state = state * (_WIDE_ROW // _ROW)
-    for at in range(0, BLOCK, _STRIDE):
+def _walk_ascii(scanner: Scanner, data: np.ndarray, block: int, size: int, state: int, taken: np.ndarray) -> int:
+    number = i64(ix(state) // ix(ROW))
+    for at in range(0, size, _STRIDE):
         four = load_eight(data, block + at)
         first, second = scanner.ascii_pairs[four & 0x7F7F], scanner.ascii_pairs[four >> 16 & 0x7F7F]
-        column = i64(first) << 2 * _ASCII_BITS | i64(second)
-        step = ix(wide_state + column)
+        step = ix(scanner.wide_steps[first, second] + number)
         copy_bytes(taken, at, scanner.wide_actions, step, _STRIDE)
-        wide_state = i64(scanner.sure_states[ix(column)]) or i64(scanner.wide_next_states[step])
-    return wide_state // (_WIDE_ROW // _ROW)
+        number = i64(scanner.sure_states[first, second]) or i64(scanner.wide_next_states[step])
+    return number * ROW
+
+
+@kernel
+def _match_words(
+    scanner: Scanner, data: np.ndarray, past: int, end: int, starts: np.ndarray, pieces: int
+) -> tuple[int, int]:
+    """Find the words again from the start of the last one, until a match ends beyond the byte `past`.
+
+    Return where that match ends, and the number of pieces.
+    """
+    pieces -= 1
+    start, is_between_matches = i64(starts[pieces]), False
+    while start < end and (start <= past or is_between_matches):
+        state, at, stop = 1, start, start
+        while state:
+            char_class = i64(scanner.classes[ix(code_point(data, at))]) if at < end else END
+            stop = at if scanner.match_ends[state, char_class] else stop
+            state = i64(scanner.match_next_states[state, char_class])
+            at += char_length(data, at)
+        if stop > start or not is_between_matches:
+            starts[pieces] = start
+            pieces += 1
+        is_between_matches = stop == start
+        start = start + char_length(data, start) if is_between_matches else stop
+    return start, pieces

@@ -5,7 +5,7 @@ from itertools import accumulate
 from beam_tok.errors import require_choice
 from beam_tok.options import UNITS
 from beam_tok.text.pattern import current_pattern
-from beam_tok.text.scanner import scanner_for
+from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
 from beam_tok.text.utf8 import count_chars
 
