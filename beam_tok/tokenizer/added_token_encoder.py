@@ -36,13 +36,13 @@ class _AddedTokenEncoder(Encoder):
             TokenFinder.of(group, parse_specials=parse_specials) if group else None for group in (raw, normalised)
         )
 
-    def encode(self, texts: Texts) -> Encoded:
+    def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
         segments = self._cut(texts)
-        return _join(segments, self._inner.encode(segments.texts))[0]
+        return _join(segments, self._inner.encode(segments.texts, _starts_record(segments)))[0]
 
-    def locate(self, texts: Texts) -> Located:
+    def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located:
         segments = self._cut(texts)
-        inner, inner_starts, inner_ends = self._inner.locate(segments.texts)
+        inner, inner_starts, inner_ends = self._inner.locate(segments.texts, _starts_record(segments))
         encoded, segment_offsets = _join(segments, inner)
         is_token, edges = segments.ids != TEXT, offsets_of(count_chars(inner.texts))
         from_text = np.repeat(~is_token, np.diff(segment_offsets))
@@ -52,6 +52,10 @@ class _AddedTokenEncoder(Encoder):
         starts[~from_text], ends[~from_text] = edges[:-1][is_token], edges[1:][is_token]
         return Located(encoded, starts, ends)
 
+    def unknown_pieces(self, texts: Texts) -> dict[str, int]:
+        segments = self._cut(texts)
+        return self._inner.unknown_pieces(segments.texts.select(np.flatnonzero(segments.ids == TEXT)))
+
     def _cut(self, texts: Texts) -> Segments:
         segments = Segments.whole(texts)
         if self._before:
@@ -59,6 +63,12 @@ class _AddedTokenEncoder(Encoder):
         if self._after:
             segments = self._after.cut(segments._replace(texts=normalise(segments.texts, self._form)))
         return segments
+
+
+def _starts_record(segments: Segments) -> np.ndarray:
+    is_first = np.zeros(len(segments.ids) + 1, np.bool_)
+    is_first[segments.firsts] = True
+    return is_first[:-1]
 
 
 def _join(segments: Segments, inner: Encoded) -> tuple[Encoded, np.ndarray]:

@@ -6,12 +6,13 @@ from beam_tok.jit.intrinsics import copy_bytes, i64
 from beam_tok.jit.kernels import kernel, typed_for
 from beam_tok.text.texts import Texts
 
-_BURST = 32  # bytes copied at a time, needed or not, to spare a branch on the token's size
+_BURST = 32  # This many bytes are copied at a time, needed or not, to spare a branch on the token's size.
 
 
 class TableDecoder:
-    def __init__(self, spellings: list[bytes]) -> None:
-        self._spellings = Texts.from_bytes(spellings)
+    def __init__(self, spellings: Texts, *, strip_first_space: bool = False) -> None:
+        """`spellings` holds the bytes of each id."""
+        self._spellings, self._strip_first_space = spellings, strip_first_space
         self._spell = typed_for(_spell, self._spellings, array("I"), bytearray())
 
     def decode(self, ids: "array[int]") -> str:
@@ -23,12 +24,14 @@ class TableDecoder:
         elif size < 0:
             raise OverflowError
         del text[size:]
+        if self._strip_first_space:
+            text = text.removeprefix(b" ")
         return text.decode("utf-8", "replace")
 
 
 @kernel
 def _spell(spellings: Texts, ids: "array[int]", text: bytearray) -> int:
-    """Write as much as there is room for, and return the whole size, or -1 at an id that has no spelling."""
+    """Write as much of the text as there is room for. Return its whole size, or -1 if an id is out of range."""
     size = 0
     for index in range(len(ids)):
         token = i64(ids[index])

@@ -1,4 +1,4 @@
-"""What every kind of model does to encode batches of text."""
+"""The interface with which every kind of model encodes batches of text."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -11,15 +11,15 @@ from beam_tok.jit.kernels import kernel
 from beam_tok.text.texts import Texts
 
 _LONGEST_SHOWN = 32
-_SEARCHED = 1 << 15  # bytes
+_SEARCHED = 1 << 15  # This is in bytes.
 
 
 class Encoded(NamedTuple):
     """Text `i` has the ids `ids[offsets[i]:offsets[i + 1]]`."""
 
-    ids: np.ndarray  # int32
-    offsets: np.ndarray  # uint32
-    texts: Texts  # as normalised
+    ids: np.ndarray  # These are int32.
+    offsets: np.ndarray  # These are uint32.
+    texts: Texts  # These are the texts after normalising.
 
     def wrapped(self, bos: int | None, eos: int | None) -> "Encoded":
         """With `bos` before each text's ids and `eos` after them, where those are given."""
@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
 
 
 class Located(NamedTuple):
-    """Where each token is, in code points of all the encoded texts laid end to end."""
+    """Where each token starts and ends, counted in code points of all the texts laid end to end."""
 
     encoded: Encoded
     starts: np.ndarray
@@ -45,28 +45,29 @@ class Located(NamedTuple):
 
 
 class Encoder(ABC):
-    """It may hold a cache, so each thread needs its own."""
+    """An encoder may hold a cache, so each thread needs its own."""
 
     unk_id = -1
-    first_byte_id = 0  # of 256 byte tokens in a row, if there are any
+    first_byte_id = 0  # The first of 256 byte tokens in a row, or 0 if the model has none.
 
     @abstractmethod
-    def encode(self, texts: Texts) -> Encoded: ...
+    def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
+        """If the texts are the stretches between added tokens, `starts_record` says which ones begin a record."""
 
     @abstractmethod
-    def locate(self, texts: Texts) -> Located: ...
+    def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located: ...
 
     def encode_string(self, text: str) -> list[int]:
         return self.encode(Texts.from_string(text)).ids.tolist()
 
     def count_unknown(self, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
-        """For each text: its <UNK>s, and its characters spelled in bytes."""
+        """For each text, the number of its <UNK>s and the number of its characters that are spelled in bytes."""
         counts = np.zeros((2, encoded.texts.number), np.int32)
         _count_unknown(encoded.ids, encoded.offsets, self.unk_id, self.first_byte_id, counts)
         return counts[0], counts[1]
 
     def is_unknown(self, ids: np.ndarray) -> np.ndarray:
-        """Which ids are <UNK>, or the first byte of a character."""
+        """Which ids are <UNK>, or are the first byte of a character that is spelled in bytes."""
         byte = ids - self.first_byte_id
         return (ids == self.unk_id) | ((byte >> 8 == 0) & (byte & 0xC0 != 0x80) & (self.first_byte_id > 0))
 

@@ -13,10 +13,13 @@ from beam_tok import storage
 from beam_tok.errors import BeamTokError, require_format
 from beam_tok.options import MODELS
 from beam_tok.text.analysers import Analyser
+from beam_tok.text.expression import Unsupported
 from beam_tok.tokenizer import hub
 from beam_tok.tokenizer.bpe.model import BpeModel
+from beam_tok.tokenizer.json_model import require_small_ids
 from beam_tok.tokenizer.library import LibraryModel
 from beam_tok.tokenizer.model import CONFIG_FILE, FORMAT_VERSION, HF_FILE, OWN_FILE, Model, to_json_bytes
+from beam_tok.tokenizer.pretrained.model import PretrainedModel
 
 TRAINING_FILE, ROLES_FILE, TEMPLATE_FILE = "training.json", "special_tokens_map.json", "chat_template.jinja"
 # A file of one of these names is a tokenizer's if it is a JSON object with one of these keys.
@@ -91,6 +94,8 @@ def load(name: str, analysers: Iterable[Analyser] = ()) -> Stored:
 
 
 def _parse_model(source: str, data: bytes, config: dict[str, Any], analysers: Iterable[Analyser]) -> Model:
+    if compiled := PretrainedModel.if_compiled(data, config):
+        return compiled
     content = json.loads(data)
     if "format_version" in content:
         require_format(source, content["format_version"], FORMAT_VERSION)
@@ -98,7 +103,13 @@ def _parse_model(source: str, data: bytes, config: dict[str, Any], analysers: It
         return pkgutil.resolve_name(MODELS[kind].model).from_json(content, analysers)
     with contextlib.suppress(*_DAMAGE):
         return BpeModel.from_tokenizer_json(content, config)
-    return LibraryModel.of(data, content, config)
+    require_small_ids(content)
+    try:
+        return PretrainedModel.of(data, content, config)
+    except Unsupported as error:
+        return LibraryModel.of(data, content, config, str(error))
+    except _DAMAGE:  # If the file really is damaged, the library will say how.
+        return LibraryModel.of(data, content, config, "it is not laid out as we expect")
 
 
 def _find_model_file(name: str) -> str:

@@ -1,53 +1,43 @@
-"""Any other tokenizer.json, run through the `tokenizers` library."""
+"""A tokenizer.json that our own engine does not run, such as Unigram or WordPiece, run by the `tokenizers` library."""
 
 import json
 import threading
 import zlib
 from array import array
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from beam_tok.errors import require_extra
-from beam_tok.options import MAX_VOCAB_SIZE
 from beam_tok.text.added_tokens import AddedToken
 from beam_tok.text.texts import Texts, offsets_of
 from beam_tok.text.utf8 import count_chars
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
-from beam_tok.tokenizer.model import BYTE_TOKENS, CONFIG_FILE, HF_FILE, Decoder, Model, roles_in, to_json_bytes
+from beam_tok.tokenizer.json_model import JsonModel, fingerprint_of
+from beam_tok.tokenizer.model import BYTE_TOKENS, Decoder
 
-_USUAL_EOS_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<EOS>", "[SEP]")
 _UNSPELLABLE = "\0 \uffff"
 _lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class LibraryModel(Model):
-    packed: bytes  # The tokenizer.json is compressed, because it travels in the job's graph.
-    config: dict[str, Any]
-    content_hash: str
+class LibraryModel(JsonModel):
+    reason: str  # Why our own engine does not run this tokenizer.
 
     @staticmethod
-    def of(data: bytes, content: dict[str, Any], config: dict[str, Any]) -> "LibraryModel":
+    def of(data: bytes, content: dict[str, Any], config: dict[str, Any], reason: str) -> "LibraryModel":
         """Raises ValueError for a file that the library cannot load."""
-        vocab = content["model"]["vocab"]
-        ids = [*(vocab.values() if isinstance(vocab, dict) else ()), *(t["id"] for t in content["added_tokens"])]
-        if max(ids, default=0) >= MAX_VOCAB_SIZE:
-            raise ValueError(f"it has the id {max(ids):,}, and ids must be under {MAX_VOCAB_SIZE:,}")
-        deciding = {name: content.get(name) for name in ("added_tokens", "normalizer", "pre_tokenizer")}
-        fingerprint = xxhash.xxh3_128_hexdigest(json.dumps([deciding, content["model"]], sort_keys=True).encode())
-        model = LibraryModel(zlib.compress(data, 1), config, fingerprint)
+        require_extra(f"this tokenizer ({reason})", "tokenizers", "hf")
+        model = LibraryModel(zlib.compress(data, 1), config, fingerprint_of(content), reason)
         _for_encoding(model.packed, False)
         return model
 
     @property
-    def fingerprint(self) -> str:
-        return self.content_hash
+    def engine_name(self) -> str:
+        return f"the tokenizers library, because {self.reason}"
 
     @cached_property
     def tokens(self) -> list[str]:
@@ -62,13 +52,8 @@ class LibraryModel(Model):
         )
 
     @cached_property
-    def roles(self) -> Mapping[str, str]:
-        usual = [token for token in _USUAL_EOS_TOKENS if self.library.token_to_id(token) is not None]
-        return ({"eos": usual[0]} if usual else {}) | roles_in(self.config)
-
-    @cached_property
     def library(self) -> Any:
-        return _load(zlib.decompress(self.packed).decode("utf-8-sig"))
+        return _load(self.contents().decode("utf-8-sig"))
 
     def new_encoder(self, *, parse_specials: bool) -> Encoder:
         return _LibraryEncoder(self, parse_specials)
@@ -76,12 +61,6 @@ class LibraryModel(Model):
     def new_decoder(self, *, keep_special: bool) -> Decoder:
         special = {token.id for token in self.added_tokens if token.special}
         return _LibraryDecoder(self, set() if keep_special else special - {_for_encoding(self.packed, False)[1]})
-
-    def files(self) -> dict[str, bytes]:
-        return {CONFIG_FILE: to_json_bytes(self.config), HF_FILE: zlib.decompress(self.packed)}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LibraryModel, (self.packed, self.config, self.content_hash)
 
 
 class _LibraryDecoder:
@@ -100,16 +79,16 @@ class _LibraryEncoder(Encoder):
         with _lock:
             self._library, self.unk_id, self.first_byte_id = _for_encoding(model.packed, parse_specials)
 
-    def encode(self, texts: Texts) -> Encoded:
+    def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
         return _collect(self._library.encode_batch_fast(texts.to_strings(), add_special_tokens=False), texts)
 
-    def locate(self, texts: Texts) -> Located:
+    def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located:
         rows = self._library.encode_batch(texts.to_strings(), add_special_tokens=False)
         encoded = _collect(rows, texts)
         spans = np.fromiter(chain.from_iterable(chain.from_iterable(row.offsets for row in rows)), np.int64)
         text_starts = np.repeat(offsets_of(count_chars(texts))[:-1], np.diff(encoded.offsets))
         starts, ends = spans[0::2] + text_starts, spans[1::2] + text_starts
-        # A word marker that stands for no character is given the next token's, which would look like a cut in it.
+        # The library gives a "▁" that stands for no character the span of the next character. We give it no span.
         is_marker = (encoded.ids == self._library.token_to_id("▁")) & (starts == np.append(starts[1:], -1))
         return Located(encoded, starts, np.where(is_marker, starts, ends))
 
@@ -147,10 +126,10 @@ def _for_encoding(packed: bytes, parse_specials: bool) -> tuple[Any, int, int]:
 
 
 def _load(contents: str) -> Any:
-    require_extra("a tokenizer that is not beam_tok's", "tokenizers", "hf")
+    require_extra("this tokenizer", "tokenizers", "hf")
     import tokenizers
 
     try:
         return tokenizers.Tokenizer.from_str(contents)
-    except Exception as error:  # the library raises nothing narrower
+    except Exception as error:  # The library raises nothing narrower.
         raise ValueError(error) from None

@@ -49,12 +49,17 @@ class Model(Protocol):
     def size(self) -> int:
         return len(self.tokens)
 
+    @property
+    def engine_name(self) -> str:
+        """What encodes with this model, for the summary."""
+        return "beam_tok"
+
     def string_encoder(self, encoder: Encoder) -> Callable[[str], list[int]]:
         """The quickest way to encode one string that holds no added token. Each thread needs its own."""
         return encoder.encode_string
 
     def merged_ids(self) -> list[list[int]]:
-        """For each token that our training made by merging, the ids that it joins."""
+        """For each token that a merge makes, in order of rank, the ids that it joins."""
         return []
 
     def role_id(self, role: str) -> int:

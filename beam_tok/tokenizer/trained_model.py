@@ -13,6 +13,7 @@ from beam_tok.options import ANALYSERS, MAX_VOCAB_SIZE, NORMALISATIONS, ROLES, a
 from beam_tok.text.added_tokens import AddedToken
 from beam_tok.text.analysers import Analyser, require_installed
 from beam_tok.text.pattern import read_pattern
+from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.added_token_encoder import with_added_tokens
 from beam_tok.tokenizer.decoder import TableDecoder
 from beam_tok.tokenizer.encoder import Encoder
@@ -48,7 +49,7 @@ class TrainedModel(Model):
         if not keep_special:
             first_hidden = UNK + self.has_unknowns  # <UNK> stands for lost text, so it is shown.
             spellings[first_hidden : len(self.specials)] = [b""] * (len(self.specials) - first_hidden)
-        return TableDecoder(spellings)
+        return TableDecoder(Texts.from_bytes(spellings))
 
     def files(self) -> dict[str, bytes]:
         shared = {

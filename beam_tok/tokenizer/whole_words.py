@@ -52,10 +52,10 @@ class WholeWordEncoder(Encoder):
         self._known = Texts.from_bytes([word.encode() for word in model.words]).spans
         self._ids = self._index_words()
 
-    def encode(self, texts: Texts) -> Encoded:
+    def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
         return self._look_up(texts)[0]
 
-    def locate(self, texts: Texts) -> Located:
+    def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located:
         encoded, words = self._look_up(texts)
         edges = np.concatenate(([0], np.cumsum(count_chars(words))))
         return Located(encoded, edges[:-1], edges[1:])

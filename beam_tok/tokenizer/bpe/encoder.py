@@ -1,94 +1,91 @@
-"""Encodes batches of text: normalise, split into words, and look each word up in a cache of its ids."""
-
-import threading
-from collections import OrderedDict
-from functools import cached_property
-from typing import TYPE_CHECKING
+"""Encodes batches of text: it normalises them, splits them into words, and looks each word up in a cache of its ids."""
 
 import numpy as np
 
-from beam_tok.jit.intrinsics import i64, ix
+from beam_tok.jit.intrinsics import copy_bytes, i64, ix
 from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.tables.word_index import GROUP, VALUE, IndexArrays, WordIndex, aim_at, slot_of
 from beam_tok.text.normalise import normalise
-from beam_tok.text.texts import Spans, Texts
-from beam_tok.text.utf8 import char_length, code_point
-from beam_tok.text.words import WordSplitter
-from beam_tok.tokenizer.bpe.word_encoder import Scratch, Tables, build_tables, encode_word, new_scratch
+from beam_tok.text.texts import PADDING, Spans, Texts, offsets_of
+from beam_tok.text.utf8 import char_length, code_point, count_chars
+from beam_tok.tokenizer.bpe.engine import Engine
+from beam_tok.tokenizer.bpe.word_encoder import NO_IDS, Scratch, Tables, encode_word, new_scratch
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
-from beam_tok.tokenizer.model import UNK
 
-if TYPE_CHECKING:
-    from beam_tok.tokenizer.bpe.model import BpeModel
+_CACHE_SIZE = 120 << 20  # At this size the cache starts afresh, so that memory does not grow with the corpus.
 
-_CACHE_SIZE = 120 << 20  # then the cache starts afresh, so memory does not grow with the corpus
-_MODELS_KEPT = 4
-
-# A cached value is up to three ids of 21 bits, each plus one; or, negated, a place in `long_ids`.
+# A positive value in the cache packs up to three ids of 21 bits, each plus one. A negative value is minus a place in
+# `long_ids`, where a count is followed by that many ids. `long_ids[0]` says how much of that array is in use.
 _BITS = 21
 _FIELD = (1 << _BITS) - 1
 
-_shared_tables: OrderedDict[str, Tables] = OrderedDict()
-_shared_lock = threading.Lock()
-
-
-def tables_for(model: "BpeModel") -> Tables:
-    """A model's tables, built once in a process however many workers ask."""
-    with _shared_lock:
-        if model.fingerprint not in _shared_tables:
-            _shared_tables[model.fingerprint] = build_tables(model)
-            if len(_shared_tables) > _MODELS_KEPT:
-                _shared_tables.popitem(last=False)
-        return _shared_tables[model.fingerprint]
-
 
 class BpeEncoder(Encoder):
-    def __init__(self, model: "BpeModel") -> None:
-        self.model = model
-        self.unk_id = UNK if model.has_unknowns else -1
-        self._tables = tables_for(model)
-        self.first_byte_id = self._tables.first_byte_id
-        self._splitter = WordSplitter(model.pattern, model.analysers)
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.unk_id, self.first_byte_id = engine, engine.unk_id, engine.tables.first_byte_id
         self._scratch = new_scratch(0)
-        self._cache = WordIndex()
-        self._long_ids = np.ones(1, np.int32)  # [0] is how much is in use; an entry is a count, then ids
+        self._cache = new_cache(engine)
+        self._long_ids = np.ones(1, np.int32)
 
-    def encode(self, texts: Texts) -> Encoded:
-        texts = normalise(texts, self.model.normalize)
-        words, firsts = self._splitter.split(texts)
-        if len(self._scratch.symbols) <= texts.size:
-            self._scratch = new_scratch(texts.size)
-        ids = np.empty(texts.size + 3, np.int32)  # no word has more ids than bytes
-        id_ends = np.empty(words.number + 1, np.uint32)
-        id_ends[0] = 0
-        spans = words.spans
-        for first, last in self._cache.steps(spans):
-            self._reserve_ids(2 * int(words.offsets[last] - words.offsets[first]))
-            cache = self._cache.arrays
-            encode_cached(self._tables, self._scratch, cache, self._long_ids, spans, first, last, ids, id_ends)
-            if self._cache.size + 4 * int(self._long_ids[0]) > _CACHE_SIZE:
-                self._cache.clear()
-                self._long_ids[0] = 1
-        return Encoded(ids[: id_ends[-1]], id_ends[firsts], texts)
+    def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
+        texts = normalise(texts, self._engine.normalize)
+        return Encoded(*self._encode(self._with_prefixes(texts, starts_record)), texts)
 
-    def locate(self, texts: Texts) -> Located:
-        """A character's bytes share its span."""
-        encoded = self.encode(texts)
-        lengths = self._lengths[encoded.ids]
-        ends = np.cumsum(lengths)
-        return Located(encoded, ends - np.maximum(lengths, 1), ends)
-
-    @cached_property
-    def _lengths(self) -> np.ndarray:
-        lengths = np.fromiter(map(len, self.model.tokens), np.int64)
-        lengths[: len(self.model.reserved)] = self.is_unknown(np.arange(len(self.model.reserved)))
-        return lengths
+    def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located:
+        """A token that holds only some of a character's bytes gets the whole character's span."""
+        texts = normalise(texts, self._engine.normalize)
+        prefixed = self._with_prefixes(texts, starts_record)
+        ids, offsets = self._encode(prefixed)
+        lengths = self._engine.lengths[ids]
+        ends = np.cumsum(lengths, dtype=np.int64)
+        starts = ends - np.maximum(lengths, 1)
+        if self._engine.is_byte_level:
+            data = prefixed.data[: prefixed.size]
+            char_of_byte = (np.cumsum(data & 0xC0 != 0x80) - 1)[self._engine.tables.symbol_table[data] != 0]
+            starts, ends = char_of_byte[starts], char_of_byte[ends - 1] + 1
+        if prefixed is not texts:
+            prefixes = offsets_of(count_chars(prefixed))[:-1][np.diff(prefixed.offsets) > np.diff(texts.offsets)]
+            starts, ends = (places - np.searchsorted(prefixes, places) for places in (starts, ends))
+        return Located(Encoded(ids, offsets, texts), starts, ends)
 
     def unknown_pieces(self, texts: Texts) -> dict[str, int]:
-        # The alphabet alone decides, so the texts need no second encoding.
+        # The alphabet alone decides what is unknown, so the texts need not be encoded again.
         codes = np.empty(texts.size, np.int32)
-        codes, counts = np.unique(codes[: _list_unknown(texts, self._tables.char_ids, codes)], return_counts=True)
+        found = _list_unknown(texts, self._engine.tables.symbol_table, codes)
+        codes, counts = np.unique(codes[:found], return_counts=True)
         return dict(zip(map(chr, codes.tolist()), counts.tolist(), strict=True))
+
+    def _encode(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+        words, firsts = texts, np.arange(texts.number + 1)
+        for splitter in self._engine.splitters:
+            words, firsts_of_pieces = splitter.split(words)
+            firsts = firsts_of_pieces[firsts]
+        if len(self._scratch.symbols) <= texts.size:
+            self._scratch = new_scratch(texts.size)
+        ids = np.empty(texts.size + 3, np.int32)  # No word has more ids than bytes.
+        id_ends = np.empty(words.number + 1, np.uint32)
+        id_ends[0] = 0
+        spans, tables = words.spans, self._engine.tables
+        for first, last in self._cache.steps(spans):
+            self._reserve_ids(2 * int(words.offsets[last] - words.offsets[first]))
+            encode_cached(tables, self._scratch, self._cache.arrays, self._long_ids, spans, first, last, ids, id_ends)
+            if self._cache.size + 4 * int(self._long_ids[0]) > _CACHE_SIZE:
+                self._cache = new_cache(self._engine)
+                self._long_ids[0] = 1
+        return ids[: id_ends[-1]], id_ends[firsts]
+
+    def _with_prefixes(self, texts: Texts, starts_record: np.ndarray | None) -> Texts:
+        when, unless_after = self._engine.prefix
+        if when == "never":
+            return texts
+        starts, lengths = texts.offsets[:-1], np.diff(texts.offsets)
+        gets_one = lengths > 0 if when == "always" or starts_record is None else (lengths > 0) & starts_record
+        for char in unless_after:
+            gets_one &= np.logical_or.reduce([texts.data[starts + at] != byte for at, byte in enumerate(char.encode())])
+        offsets = offsets_of(lengths + gets_one)
+        prefixed = Texts(np.empty(int(offsets[-1]) + PADDING, np.uint8), offsets)
+        _copy_behind_spaces(texts, prefixed)
+        return prefixed
 
     def _reserve_ids(self, more: int) -> None:
         used = int(self._long_ids[0])
@@ -98,12 +95,35 @@ class BpeEncoder(Encoder):
             self._long_ids = larger
 
 
-def encode_distinct(model: "BpeModel", words: Texts) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and offsets of words that no cache would help with. An unknown character is always <UNK>."""
-    ids = np.empty(words.size, np.int32)
-    offsets = np.zeros(len(words.offsets), np.uint32)
-    _encode_each(tables_for(model)._replace(first_byte_id=0), new_scratch(words.size), words, ids, offsets)
-    return ids[: offsets[-1]], offsets
+def new_cache(engine: Engine) -> WordIndex:
+    """The engine's whole words are put into the cache at once, so that they are never merged."""
+    cache = WordIndex()
+    for first, last in cache.steps(engine.whole_words.spans):
+        _store_ids(cache.arrays, engine.whole_words.spans, first, last, engine.whole_word_ids)
+    return cache
+
+
+def encode_distinct(tables: Tables, words: Texts) -> tuple[np.ndarray, np.ndarray]:
+    """The pieces of words that are all different, and where each word's start. An unknown character is piece 0."""
+    pieces, offsets = np.empty(words.size, np.int32), np.zeros(len(words.offsets), np.uint32)
+    tables = tables._replace(first_byte_id=0, id_offsets=NO_IDS[0], ids=NO_IDS[1])
+    _encode_each(tables, new_scratch(words.size), words, pieces, offsets)
+    return pieces[: offsets[-1]], offsets
+
+
+@kernel
+def _copy_behind_spaces(texts: Texts, prefixed: Texts) -> None:
+    for text in range(len(texts.offsets) - 1):
+        size = i64(texts.offsets[text + 1]) - i64(texts.offsets[text])
+        prefixed.data[prefixed.offsets[text]] = 0x20
+        copy_bytes(prefixed.data, prefixed.offsets[text + 1] - size, texts.data, texts.offsets[text], size)
+
+
+@kernel
+def _store_ids(cache: IndexArrays, words: Spans, first: int, last: int, ids: np.ndarray) -> None:
+    for word in range(first, last):
+        aim_at(cache, words, word, word + 1)
+        cache.slots[slot_of(cache, words, word, 0) + VALUE] = ids[word] + 1
 
 
 @kernel
@@ -165,11 +185,11 @@ def _remember(ids: np.ndarray, first: int, last: int, long_ids: np.ndarray) -> i
 
 
 @kernel
-def _list_unknown(texts: Texts, char_ids: np.ndarray, codes: np.ndarray) -> int:
+def _list_unknown(texts: Texts, symbol_table: np.ndarray, codes: np.ndarray) -> int:
     found = at = 0
     while at < texts.offsets[-1]:
         code = code_point(texts.data, at)
-        if char_ids[ix(code)] == UNK:
+        if symbol_table[ix(code)] == 0:
             codes[found] = code
             found += 1
         at += char_length(texts.data, at)

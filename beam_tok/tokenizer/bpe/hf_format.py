@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beam_tok.options import ROLES, CountOptions
+from beam_tok.text.pattern import read_pattern
 from beam_tok.tokenizer.model import BYTE_TOKENS, UNK, roles_in
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ _HARMLESS = ("truncation", "padding", "post_processor", "added_tokens")
 
 
 def tokenizer_json(model: BpeModel) -> dict[str, Any]:
-    tokens, content = model.tokens, _settings(model)
+    tokens, content = model.tokens, settings_json(model)
     content["model"] |= {
         "vocab": {token: index for index, token in enumerate(tokens)},
         "merges": [(tokens[left], tokens[right]) for left, right in model.merges.tolist()],
@@ -39,7 +40,7 @@ def config_json(model: BpeModel) -> dict[str, Any]:
 def model_fields(content: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """The arguments for a BpeModel, from the contents of tokenizer.json and tokenizer_config.json."""
     ids, merges, fallback = (content["model"][key] for key in ("vocab", "merges", "byte_fallback"))
-    pattern = content["pre_tokenizer"]["pattern"]["Regex"]
+    read_pattern(pattern := content["pre_tokenizer"]["pattern"]["Regex"])
     unmerged = sorted(ids, key=ids.__getitem__)[: len(ids) - len(merges)]
     reserved = sum(len(token) != 1 for token in unmerged)
     specials = tuple(unmerged[: reserved - len(BYTE_TOKENS) * fallback])
@@ -66,7 +67,7 @@ def check_agreement(model: BpeModel, content: dict[str, Any]) -> None:
     """Raise ValueError if the file has anything that would make other libraries give other ids than the model."""
     if content["model"]["vocab"] != dict(zip(model.tokens, range(model.size), strict=True)):
         raise ValueError("its vocabulary and merges do not agree")
-    ours = _settings(model)
+    ours = settings_json(model)
     if (
         any(not token["special"] or token["content"] not in model.specials for token in content["added_tokens"])
         or any(content[name] != ours[name] for name in ("pre_tokenizer", "decoder"))
@@ -75,7 +76,7 @@ def check_agreement(model: BpeModel, content: dict[str, Any]) -> None:
         raise ValueError("its settings have been changed")
 
 
-def _settings(model: BpeModel) -> dict[str, Any]:
+def settings_json(model: BpeModel) -> dict[str, Any]:
     """All of tokenizer.json but the vocabulary and the merges."""
     decoders = [{"type": "ByteFallback"}] * model.byte_fallback + [{"type": "Fuse"}]
     return {

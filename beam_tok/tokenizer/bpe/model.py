@@ -3,14 +3,21 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from beam_tok.text.added_tokens import AddedToken
+from beam_tok.text.scanner_tables import scanner_for
+from beam_tok.text.texts import offsets_of
+from beam_tok.text.words import WordSplitter
 from beam_tok.tokenizer.bpe import hf_format
-from beam_tok.tokenizer.bpe.encoder import BpeEncoder, tables_for
-from beam_tok.tokenizer.bpe.short_texts import ShortTextEncoder
+from beam_tok.tokenizer.bpe.encoder import BpeEncoder
+from beam_tok.tokenizer.bpe.engine import Engine, shared_engine
+from beam_tok.tokenizer.bpe.pieces import Pieces
+from beam_tok.tokenizer.bpe.short_texts import string_encoder
+from beam_tok.tokenizer.bpe.word_encoder import NO_IDS, Tables, build_tables
 from beam_tok.tokenizer.encoder import Encoder
 from beam_tok.tokenizer.model import BYTE_TOKENS, CONFIG_FILE, HF_FILE, UNK, read_added_tokens, to_json_bytes
 from beam_tok.tokenizer.trained_model import TrainedModel
@@ -93,10 +100,10 @@ class BpeModel(TrainedModel):
         return replace(self, merges=np.concatenate((self.merges, merges), dtype=np.int32))
 
     def text_encoder(self) -> Encoder:
-        return BpeEncoder(self)
+        return BpeEncoder(self.engine)
 
     def string_encoder(self, encoder: Encoder) -> Callable[[str], list[int]]:
-        return encoder.encode_string if self.analysers else ShortTextEncoder(self, encoder).encode_string
+        return string_encoder(self.engine, encoder)
 
     def spellings(self) -> list[bytes]:
         spellings = super().spellings()
@@ -141,7 +148,37 @@ class BpeModel(TrainedModel):
         if not in_order or not all(piece in merged for piece in self.passing):
             raise ValueError("its vocabulary and merges do not agree")
         super().check()
-        tables_for(self)  # Building the encoder's tables finds tokens that are made twice or cannot be made.
+        if len(set(self.pieces)) < len(self.pieces):
+            raise ValueError("its vocabulary and merges do not agree: a piece is made twice")
+        _ = self.engine  # Building the encoder's tables finds any token that the merges can never make.
+
+    @property
+    def engine(self) -> Engine:
+        engine = self._shared_engine
+        splitter = WordSplitter(self.pattern, self.analysers) if self.analysers else scanner_for("word", self.pattern)
+        # Models of one fingerprint share their tables, but may differ in these two.
+        return engine._replace(splitters=(splitter,), unk_id=UNK if self.has_unknowns else -1)
+
+    @property
+    def tables(self) -> Tables:
+        return self._shared_engine.tables
+
+    @property
+    def _shared_engine(self) -> Engine:
+        return shared_engine(self.fingerprint, self._build_engine)
+
+    def _build_engine(self) -> Engine:
+        ids, first_byte_id = NO_IDS, len(self.specials) * self.byte_fallback
+        if self.passing:
+            written = self.ids_of_pieces()
+            ids = offsets_of(np.fromiter(map(len, written), np.int64)), np.fromiter(chain(*written), np.int32)
+        tables = build_tables(
+            Pieces(self.pieces, len(self.reserved), self.merges), first_byte_id=first_byte_id, ids=ids
+        )
+        lengths = np.delete(tables.lengths, list(self.passing))
+        if self.byte_fallback:
+            lengths[first_byte_id + 0x80 : first_byte_id + 0xC0] = 0  # A character is counted at its first byte.
+        return Engine(self.normalize, (), tables, lengths, UNK)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("pieces", "tokens")}

@@ -1,31 +1,30 @@
-"""Encodes one short string in a single call. A batch's steps would each cost more to set up than to run."""
+"""Encodes one short string in a single call. For so little text, a batch's steps cost more to set up than to run."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
 
 from beam_tok.jit.intrinsics import copy_bytes, i64, park, unpark
 from beam_tok.jit.kernels import kernel, typed_for
-from beam_tok.tables.word_index import IndexArrays, WordIndex
+from beam_tok.tables.word_index import IndexArrays
 from beam_tok.text.normalise import combining_classes, find_suspects
-from beam_tok.text.scanner import Scanner, scan, scanner_for
+from beam_tok.text.scanner import Scanner, scan
 from beam_tok.text.texts import PADDING, Spans, Texts, utf8
 from beam_tok.text.utf8 import BLOCK
-from beam_tok.tokenizer.bpe.encoder import encode_cached, tables_for
+from beam_tok.tokenizer.bpe.encoder import encode_cached, new_cache
+from beam_tok.tokenizer.bpe.engine import Engine
 from beam_tok.tokenizer.bpe.word_encoder import Scratch, Tables, new_scratch
 from beam_tok.tokenizer.encoder import Encoder
 
-if TYPE_CHECKING:
-    from beam_tok.tokenizer.bpe.model import BpeModel
-
-_LONGEST = 1 << 14  # bytes
+_LONGEST = 1 << 14  # This is in bytes.
 _CACHED_WORDS, _CACHED_BYTES = 1 << 17, 1 << 22
 _UNNORMALISED, _FULL = -1, -2
 
 
-class _Bench(NamedTuple):
-    """Every array that the steps need, made once."""
+class _Workspace(NamedTuple):
+    """Every array that the steps of encoding need. They are made once, and reused for each string."""
 
     classes: np.ndarray
     scanner: Scanner
@@ -41,28 +40,39 @@ class _Bench(NamedTuple):
     ids: np.ndarray
 
 
-class ShortTextEncoder:
-    def __init__(self, model: "BpeModel", general: Encoder) -> None:
-        self._model, self._general = model, general
-        self._clear_bench()
-        self._kind = numba.typeof(self._bench)
+def string_encoder(engine: Engine, general: Encoder) -> Callable[[str], list[int]]:
+    """The quickest way to encode one string. `general` takes over where the quick way cannot go."""
+    if len(engine.splitters) != 1 or not isinstance(engine.splitters[0], Scanner):
+        return general.encode_string
+    return _ShortTextEncoder(engine, general).encode_string
+
+
+class _ShortTextEncoder:
+    def __init__(self, engine: Engine, general: Encoder) -> None:
+        self._engine, self._general = engine, general
+        self._has_prefix, self._spaces = engine.prefix.when != "never", tuple(engine.prefix.unless_after)
+        self._clear_workspace()
+        self._kind = numba.typeof(self._workspace)
         self._encode = typed_for(_encode_short, self._parked, self._kind, b"")
 
     def encode_string(self, text: str) -> list[int]:
-        if len(data := utf8(text)) <= _LONGEST:
+        data = utf8(text)
+        if self._has_prefix and data and not text.startswith(self._spaces):
+            data = b" " + data
+        if len(data) <= _LONGEST:
             if (number := self._encode(self._parked, self._kind, data)) >= 0:
                 return self._ids[:number].tolist()
             if number == _FULL:
-                self._clear_bench()
+                self._clear_workspace()
         return self._general.encode_string(text)
 
-    def _clear_bench(self) -> None:
-        model, cache, room = self._model, WordIndex(), _LONGEST + PADDING
+    def _clear_workspace(self) -> None:
+        engine, cache, room = self._engine, new_cache(self._engine), _LONGEST + PADDING
         cache.reserve(_CACHED_WORDS, _CACHED_BYTES)
-        bench = _Bench(
-            classes=combining_classes(model.normalize),
-            scanner=scanner_for("word", model.pattern),
-            tables=tables_for(model),
+        workspace = _Workspace(
+            classes=combining_classes(engine.normalize),
+            scanner=cast(Scanner, engine.splitters[0]),
+            tables=engine.tables,
             scratch=new_scratch(room),
             cache=cache.arrays,
             long_ids=np.empty(_CACHED_BYTES, np.int32),
@@ -73,29 +83,43 @@ class ShortTextEncoder:
             id_ends=np.zeros(room, np.uint32),
             ids=np.empty(room, np.int32),
         )
-        bench.long_ids[0] = 1
-        parked = np.empty(1024, np.int64)  # an array takes seven; passing them all would cost a microsecond
-        _park_bench(parked, bench)
-        self._parked, self._ids, self._bench = parked, bench.ids.data, bench  # the old arrays go last
+        workspace.long_ids[0] = 1
+        parked = np.empty(1024, np.int64)  # Passing all the arrays to the kernel would cost a microsecond a call.
+        _park_workspace(parked, workspace)
+        self._parked, self._ids, self._workspace = (
+            parked,
+            workspace.ids.data,
+            workspace,
+        )  # The old arrays are freed last.
 
 
 @kernel
-def _park_bench(parked: np.ndarray, bench: _Bench) -> None:
-    park(parked, bench)
+def _park_workspace(parked: np.ndarray, workspace: _Workspace) -> None:
+    park(parked, workspace)
 
 
 @kernel
 def _encode_short(parked: np.ndarray, kind: Any, data: bytes) -> int:
-    """The number of ids, or else why the text must go the general way."""
-    bench = unpark(parked, kind)
-    size, text, edges, used = len(data), bench.text, bench.edges, bench.cache.used
-    if used[0] + size > _CACHED_WORDS or max(used[1], i64(bench.long_ids[0])) + 2 * size > _CACHED_BYTES:
+    """Return the number of ids, or else a negative code that says why the general encoder must do this text."""
+    workspace = unpark(parked, kind)
+    size, text, edges, used = len(data), workspace.text, workspace.edges, workspace.cache.used
+    if used[0] + size > _CACHED_WORDS or max(used[1], i64(workspace.long_ids[0])) + 2 * size > _CACHED_BYTES:
         return _FULL
     copy_bytes(text.data, 0, data, 0, size)
     text.offsets[1] = size
-    if find_suspects(text, bench.classes, edges):
+    if find_suspects(text, workspace.classes, edges):
         return _UNNORMALISED
-    words = scan(bench.scanner, text, edges, bench.firsts, bench.taken)
+    words = scan(workspace.scanner, text, edges, workspace.firsts, workspace.taken)
     spans = Spans(text.data, edges[:words], edges[1 : words + 1])
-    encode_cached(bench.tables, bench.scratch, bench.cache, bench.long_ids, spans, 0, words, bench.ids, bench.id_ends)
-    return i64(bench.id_ends[words])
+    encode_cached(
+        workspace.tables,
+        workspace.scratch,
+        workspace.cache,
+        workspace.long_ids,
+        spans,
+        0,
+        words,
+        workspace.ids,
+        workspace.id_ends,
+    )
+    return i64(workspace.id_ends[words])

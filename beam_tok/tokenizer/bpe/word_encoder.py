@@ -1,11 +1,12 @@
-"""Encodes one word in linear time, with the ids that applying the merges in order would give.
+"""Encodes one word in linear time, with the ids that applying the merges in order of rank would give.
 
-A row of tokens is a word's encoding exactly when each two neighbours, encoded alone, stay apart. So
-take the longest token that stays apart from the one before, and step back where none does.
+A row of tokens is a word's encoding exactly when each two neighbours would stay apart if they were encoded alone. So
+the search takes the longest token that stays apart from the one before it, and steps back where there is none.
+
+That holds only if each token ranks after its two halves. For any other vocabulary, words are merged by rank.
 """
 
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,66 +14,63 @@ from beam_tok.jit.intrinsics import i64, ix
 from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_keys, pair_map
 from beam_tok.tables.pair_sieve import may_hold, sieve_of
-from beam_tok.text.texts import offsets_of
-from beam_tok.text.utf8 import CODE_POINTS, char_length, code_point, code_points
+from beam_tok.text.utf8 import char_length, code_point, code_points
+from beam_tok.tokenizer.bpe.pieces import Pieces
+from beam_tok.tokenizer.bpe.rank_merging import Links, merge_by_rank, new_links
 from beam_tok.tokenizer.bpe.trie import build_trie, longest_token
-from beam_tok.tokenizer.model import UNK
 
-if TYPE_CHECKING:
-    from beam_tok.tokenizer.bpe.model import BpeModel
+NO_IDS = np.empty(0, np.uint32), np.empty(0, np.int32)
 
 
 class Tables(NamedTuple):
-    """A model, laid out for the kernels. Read-only, so threads share it."""
+    """A vocabulary, laid out for the kernels. Tokens here are `Pieces`. Nothing writes to it, so threads share it."""
 
-    char_ids: np.ndarray  # by code point
-    trie: np.ndarray
-    merged: PairMap  # (left, right) to the token that joins them
-    merged_sieve: np.ndarray  # of the same pairs
-    seams: np.ndarray  # a sieve of the pairs of characters that stand side by side in some token
-    lefts: np.ndarray  # by token: its two halves, or 0 for a character
+    symbol_table: np.ndarray  # The piece for each code point, or for each byte.
+    trie: np.ndarray  # This is empty if words must be merged by rank.
+    merged: PairMap  # From (left, right) to the token that joins them.
+    merged_sieve: np.ndarray  # A quick first test for the same pairs.
+    seams: np.ndarray  # A sieve of the pairs of symbols that stand side by side in some token.
+    lefts: np.ndarray  # These are each token's two halves, or 0 for a symbol.
     rights: np.ndarray
-    shorter: np.ndarray  # by token: its longest proper prefix that is a token
-    lengths: np.ndarray  # by token, in characters
-    first_byte_id: int  # 0 without byte fallback
-    # Only where some pieces have no id: piece p is written as spellings[spelled_from[p]:spelled_from[p + 1]].
-    spelled_from: np.ndarray
-    spellings: np.ndarray
+    shorter: np.ndarray  # Each token's longest proper prefix that is also a token.
+    lengths: np.ndarray  # Each token's length in symbols.
+    numbers: np.ndarray  # Entry n is n, because in `merged` a token's number is also its rank.
+    first_byte_id: int  # The id of <0x00>, or 0 if unknown characters are not spelled in bytes.
+    # Piece p is written as ids[id_offsets[p]:id_offsets[p + 1]]. If these are empty, each piece is its own id.
+    id_offsets: np.ndarray
+    ids: np.ndarray
 
 
 class Scratch(NamedTuple):
-    """Room for one word: each array is longer than the word's bytes."""
+    """Room for one word. Each array is longer than the word's bytes."""
 
     symbols: np.ndarray
     dead_ends: np.ndarray
     tokens: np.ndarray
+    links: Links
 
 
 def new_scratch(size: int) -> Scratch:
-    return Scratch(np.empty(size + 1, np.int32), np.empty(size + 1, np.bool_), np.empty(size + 1, np.int32))
+    symbols, tokens = np.empty((2, size + 1), np.int32)
+    return Scratch(symbols, np.empty(size + 1, np.bool_), tokens, new_links(size))
 
 
-def build_tables(model: "BpeModel") -> Tables:
-    first = model.first_merged
-    if model.passing and len(set(model.pieces)) < len(model.pieces):
-        raise ValueError("its vocabulary and merges do not agree: a piece is made twice")
-    char_ids = np.zeros(CODE_POINTS, np.int32)
-    char_ids[code_points(model.alphabet)] = np.arange(len(model.reserved), first)
-    lengths = np.fromiter(map(len, model.pieces), np.int32)
+def build_tables(pieces: Pieces, *, first_byte_id: int = 0, ids: tuple[np.ndarray, np.ndarray] = NO_IDS) -> Tables:
+    """Raises ValueError if the merges can never make one of the pieces."""
+    first, merges, symbol_table = pieces.first_merged, pieces.merges, pieces.symbol_table()
+    lengths = np.fromiter(map(len, pieces.texts), np.int32)
     lengths[:first] = 1
-    spelled = char_ids[code_points("".join(model.pieces[first:]))]
-    trie, shorter = build_trie(spelled, lengths, first)
+    numbers, spelled = np.arange(len(lengths), dtype=np.int32), symbol_table[code_points("".join(pieces.texts[first:]))]
+    is_in_order = (merges < numbers[first:, None]).all()
+    trie, shorter = build_trie(spelled, lengths, first) if is_in_order else np.empty((2, 0), np.int32)
     lefts, rights = np.zeros((2, len(lengths)), np.int32)
-    lefts[first:], rights[first:] = model.merges.T
-    merged = pair_map(pair_keys(model.merges), room=len(model.merges), first_value=first)
+    lefts[first:], rights[first:] = merges.T
+    merged = pair_map(pair_keys(merges), room=len(merges), first_value=first)
     seams = (np.cumsum(lengths[first:]) - lengths[rights[first:]]).astype(np.int64)
     sieves = sieve_of(lefts[first:], rights[first:]), sieve_of(spelled[seams - 1], spelled[seams])
-    first_byte_id = len(model.specials) if model.byte_fallback else 0
-    written = model.ids_of_pieces() if model.passing else []
-    spellings = offsets_of(np.fromiter(map(len, written), np.int64)), np.fromiter(chain(*written), np.int32)
-    tables = Tables(char_ids, trie, merged, *sieves, lefts, rights, shorter, lengths, first_byte_id, *spellings)
-    if token := _first_unreachable(tables):
-        raise ValueError(f"its merges can never make the token {model.pieces[token]!r}")
+    tables = Tables(symbol_table, trie, merged, *sieves, lefts, rights, shorter, lengths, numbers, first_byte_id, *ids)
+    if is_in_order and (token := _first_unreachable(tables)):
+        raise ValueError(f"its merges can never make the token {pieces.texts[token]!r}")
     return tables
 
 
@@ -80,17 +78,58 @@ def build_tables(model: "BpeModel") -> Tables:
 def encode_word(
     tables: Tables, scratch: Scratch, data: np.ndarray, start: int, end: int, ids: np.ndarray, written: int
 ) -> int:
-    """Write the ids of `data[start:end]` from `ids[written]`, and return where they end."""
-    symbols, dead_ends, tokens = scratch
-    length, at = 0, start
-    while at < end:
-        symbols[ix(length)] = tables.char_ids[ix(code_point(data, at))]
-        dead_ends[ix(length)] = False
-        length += 1
-        # A branch on the length is usually predicted, and then the next load need not wait.
-        at = at + 3 if data[ix(at)] >> 4 == 0xE else at + char_length(data, at)
-    symbols[length], dead_ends[length] = 0, False
+    """Write the ids of `data[start:end]` from `ids[written]` on, and return where they end."""
+    length = _read_symbols(tables.symbol_table, scratch, data, start, end)
+    if len(tables.trie):
+        tokens, count = scratch.tokens, _search(tables, scratch, length)
+    else:
+        tokens, count = (
+            scratch.symbols,
+            merge_by_rank(scratch.symbols, length, tables.merged, tables.numbers, scratch.links)[0],
+        )
 
+    at, position, chars_passed = start, 0, 0
+    for index in range(count):
+        token = i64(tokens[index])
+        if token == 0 and tables.first_byte_id:
+            for _ in range(position - chars_passed):
+                at += char_length(data, at)
+            chars_passed = position
+            for byte in range(at, at + char_length(data, at)):
+                ids[written] = tables.first_byte_id + data[byte]
+                written += 1
+        elif len(tables.ids):
+            for entry in range(tables.id_offsets[ix(token)], tables.id_offsets[ix(token + 1)]):
+                ids[ix(written)] = tables.ids[ix(entry)]
+                written += 1
+        else:
+            ids[ix(written)] = token
+            written += 1
+        position += tables.lengths[ix(token)]
+    return written
+
+
+@inlined
+def _read_symbols(symbol_table: np.ndarray, scratch: Scratch, data: np.ndarray, start: int, end: int) -> int:
+    symbols, dead_ends, length, at = scratch.symbols, scratch.dead_ends, 0, start
+    if len(symbol_table) == 256:
+        for at in range(start, end):
+            symbols[ix(length)], dead_ends[ix(length)] = symbol_table[data[ix(at)]], False
+            length += symbols[ix(length)] != 0  # `tokenizers` drops a byte that the vocabulary lacks.
+    else:
+        while at < end:
+            symbols[ix(length)], dead_ends[ix(length)] = symbol_table[ix(code_point(data, at))], False
+            length += 1
+            # A branch on the length is usually predicted, and then the next load need not wait.
+            at = at + 3 if data[ix(at)] >> 4 == 0xE else at + char_length(data, at)
+    symbols[length], dead_ends[length] = 0, False
+    return length
+
+
+@inlined
+def _search(tables: Tables, scratch: Scratch, length: int) -> int:
+    """Write the word's tokens, and return how many there are."""
+    symbols, dead_ends, tokens, _ = scratch
     count = position = 0
     while position < length:
         token = longest_token(tables.trie, symbols, position)
@@ -99,7 +138,7 @@ def encode_word(
             and may_hold(tables.seams, symbols[ix(position - 1)], symbols[ix(position)])
             and not _stay_apart(tables, tokens[ix(count - 1)], token, len(tables.lengths))
         ):
-            while not tables.shorter[ix(token)]:  # no token fits here, so take back the one before
+            while not tables.shorter[ix(token)]:  # No token fits here, so the one before is taken back.
                 dead_ends[ix(position)] = True
                 count -= 1
                 token = i64(tokens[ix(count)])
@@ -108,26 +147,7 @@ def encode_word(
         tokens[ix(count)] = token
         count += 1
         position += tables.lengths[ix(token)]
-
-    at, position, chars_passed = start, 0, 0
-    for index in range(count):
-        token = i64(tokens[index])
-        if token == UNK and tables.first_byte_id:
-            for _ in range(position - chars_passed):
-                at += char_length(data, at)
-            chars_passed = position
-            for byte in range(at, at + char_length(data, at)):
-                ids[written] = tables.first_byte_id + data[byte]
-                written += 1
-        elif len(tables.spellings):
-            for entry in range(tables.spelled_from[token], tables.spelled_from[token + 1]):
-                ids[written] = tables.spellings[entry]
-                written += 1
-        else:
-            ids[ix(written)] = token
-            written += 1
-        position += tables.lengths[ix(token)]
-    return written
+    return count
 
 
 @inlined
@@ -155,13 +175,13 @@ def _stay_apart(tables: Tables, first: int, second: int, deadline: int) -> bool:
 
 @inlined
 def _either(condition: bool, if_so: int, if_not: int) -> int:
-    """A choice that cannot be predicted, made with no branch."""
+    """Choose without a branch, because the CPU could not predict this condition."""
     return if_not ^ (if_so ^ if_not) & -i64(condition)
 
 
 @kernel
 def _first_unreachable(tables: Tables) -> int:
-    """Training never makes such a token, and the search relies on that; an edited file might hold one."""
+    """The first token that its own text does not encode to, or 0. The search relies on there being none."""
     for token in range(len(tables.lefts)):
         if tables.lefts[token] and not _stay_apart(tables, tables.lefts[token], tables.rights[token], token):
             return token
