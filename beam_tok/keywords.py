@@ -11,6 +11,7 @@ _Analyser = str | Callable[[str], Iterable[int]]
 
 
 class CountKeywords(TypedDict, total=False):
+    byte_level: bool
     normalize: Literal["nfc", "none", "nfkc"]
     sample: float
     weights: Mapping[Any, float]

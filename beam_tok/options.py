@@ -46,7 +46,8 @@ MAX_VOCAB_SIZE = 2_000_000  # The encoder packs each id into 21 bits.
 class CountOptions:
     """The options that decide which words are counted in a corpus."""
 
-    normalize: str = "nfc"
+    byte_level: bool = False
+    normalize: str = ""  # The default is "nfc", or "none" with `byte_level`.
     sample: float = 1.0
     weights: Any = ()  # Given as a dict from names to factors, and kept as a tuple of pairs.
     weight_field: str | None = None
@@ -60,6 +61,8 @@ class CountOptions:
     pad_token: str = "<PAD>"
 
     def __post_init__(self) -> None:
+        # tiktoken and llama.cpp do not normalise, so a byte-level tokenizer that did would give other ids in them.
+        _set(self, "normalize", self.normalize or ("none" if self.byte_level else "nfc"))
         _set(self, "max_memory", parse_size("max_memory", self.max_memory))
         _set(self, "weights", tuple((str(name), factor) for name, factor in dict(self.weights).items()))
         _set(self, "analysers", tuple(sorted(_as_tuple(self.analysers), key=analyser_name)))
@@ -118,6 +121,8 @@ class TrainOptions(CountOptions):
         for name in MODELS[self.model].unused_options:
             if getattr(self, name) != getattr(TrainOptions, name):
                 raise BeamTokError(f"`{name}` does not apply to `model` {self.model}")
+        if self.byte_level and (self.model != "bpe" or self.byte_fallback or self.analyse_on_encode):
+            raise BeamTokError("`byte_level` cannot go with another `model`, `byte_fallback` or `analyse_on_encode`")
         if self.vocab_size is not None and self.merges is not None:
             raise BeamTokError("give `vocab_size` or `merges`, not both")
         if self.vocab_size is None and self.merges is None:
@@ -135,7 +140,7 @@ class TrainOptions(CountOptions):
             if self.vocab_size != "auto":
                 raise BeamTokError(f"`vocab_size` must be a whole number or auto, not {self.vocab_size!r}")
         elif self.vocab_size is not None:
-            smallest = 2 * (len(self.all_special_tokens) + 1) + 256 * self.byte_fallback
+            smallest = 2 * (len(self.all_special_tokens) + 1) + 256 * (self.byte_fallback or self.byte_level)
             if self.vocab_size < smallest:
                 raise BeamTokError(f"`vocab_size` {self.vocab_size} is too small: the least is {smallest}")
             require_between("vocab_size", self.vocab_size, smallest, MAX_VOCAB_SIZE)

@@ -72,6 +72,7 @@ def add_encode_steps(job: Job, tokenizer: Any, dataset: str) -> Any:
         return stored
 
     job.results |= {
+        "engine": lambda: tokenizer.model.engine_name if is_loaded else "beam_tok",
         "plan": lambda: manifest()["last_run"]["plan"] | {"dry_run": False},
         "skipped": lambda: manifest()["last_run"]["plan"]["skipped"],
         "dataset": lambda: _shortened(manifest(), dataset),

@@ -22,7 +22,10 @@ from beam_tok.options import (
 
 Decorator = Callable[[Any], Any]
 _DEFAULTS = {field.name: field.default for group in (TrainOptions, ReadOptions) for field in fields(group)}
-_DEFAULTS["vocab_size"] = DEFAULT_VOCAB_SIZE
+_DEFAULTS |= {
+    "vocab_size": DEFAULT_VOCAB_SIZE,
+    "normalize": "nfc, or none with --byte-level",
+}
 
 
 class Command(click.Command):
@@ -146,6 +149,7 @@ training = _together(
 )
 
 counting = _together(
+    _option("--byte-level", "BPE on bytes, which tiktoken and llama.cpp can load too.", is_flag=True),
     _option("--sample", "Count only this share of the records.", type=float, metavar="FRACTION"),
     _option(
         "--weight",

@@ -161,6 +161,7 @@ _SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
     "training": _training_lines,
     "would_train": lambda tokenizer: [_line("would train", tokenizer["path"])],
     "reused_tokenizer": lambda tokenizer: [_line("tokenizer", f"{tokenizer['path']}, reused from an earlier run")],
+    "engine": lambda engine: [_line("engine", engine)],
     "plan": _plan_lines,
     "dataset": _dataset_lines,
     "report": lambda report: [_line("report", report["path"])],

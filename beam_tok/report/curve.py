@@ -21,7 +21,7 @@ def training_curve(model: Model, training: dict[str, Any], joined: list[list[int
     saved = np.array(training["merge_replacements"], np.int64) * np.array(
         [len(parts) - 1 for parts in joined], np.int64
     )
-    tokens = training["corpus"]["characters"] - np.concatenate(([0], np.cumsum(saved)))
+    tokens = training["corpus"].get("bytes", training["corpus"]["characters"]) - np.concatenate(([0], np.cumsum(saved)))
     return Curve(model.size - len(joined) + np.arange(len(tokens)), tokens)
 
 

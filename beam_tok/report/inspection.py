@@ -9,7 +9,7 @@ import regex
 
 from beam_tok.tables.word_index import hashes_of
 from beam_tok.text.pattern import current_pattern
-from beam_tok.text.scanner import scanner_for
+from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts, offsets_of
 from beam_tok.text.utf8 import code_points, count_chars
 from beam_tok.tokenizer.encoder import Encoder

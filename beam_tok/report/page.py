@@ -64,9 +64,9 @@ def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements
         column["weighted"] = bool(training and (training["corpus"].get("weighted") or training["options"]["weights"]))
         if training and (joined := model.merged_ids()):
             curves[number] = training_curve(model, training, joined)
-            first = training["vocabulary"]["cluster_merges"]
+            first = len(joined) - training["vocabulary"]["merges"]
             merges = zip(joined[first : first + _MOST_ROWS], training["merge_counts"][first:], strict=False)
-            column["merges"] = [([model.tokens[part] for part in parts], count) for parts, count in merges]
+            column["merges"] = [([_text_of(tokenizer, part) for part in parts], count) for parts, count in merges]
 
     content: dict[str, Any] = {"columns": columns, "curve": plot(curves) if curves else None}
     if measured and measured.usages[0].lengths.any():
@@ -99,15 +99,21 @@ def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements
 def _usage_of(tokenizer: Tokenizer, usage: Usage, with_text: bool) -> dict[str, Any]:
     tokens = tokenizer.model.tokens
     reserved = {"", *BYTE_TOKENS, *(token.content for token in tokenizer.model.added_tokens if token.special)}
-    unused = [tokens[index] for index in np.flatnonzero(usage.uses == 0).tolist() if tokens[index] not in reserved]
+    unused = [index for index in np.flatnonzero(usage.uses == 0).tolist() if tokens[index] not in reserved]
     unknown = sorted(usage.unknown.items(), key=lambda item: (-item[1], item[0]))
     return {
         "totals": sum(usage.by_source.values(), totals()).tolist(),
         "unknown": [item for item in unknown if with_text or len(item[0]) == 1][: _MOST_ROWS // 2],
         "unused": len(unused),
-        "unused_tokens": unused[:: len(unused) // _MOST_ROWS + 1],
+        "unused_tokens": [_text_of(tokenizer, index) for index in unused[:: len(unused) // _MOST_ROWS + 1]],
         "measured": int(usage.lengths.sum()),
     }
+
+
+def _text_of(tokenizer: Tokenizer, index: int) -> str:
+    """A token as people read it. A byte-level tokenizer spells " the" as "Ġthe", and spells Thai far less legibly."""
+    text = tokenizer.decode([index], keep_special=True)
+    return text if text and "\ufffd" not in text else tokenizer.model.tokens[index]
 
 
 def _by_input(usages: list[Usage]) -> list[tuple[str, list[list[int]]]]:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -16,7 +16,7 @@ from beam_tok.options import TrainOptions
 from beam_tok.tables.symbol_table import list_pairs, with_symbols
 from beam_tok.tables.word_table import WordCounter, WordTable
 from beam_tok.text.normalise import normalise
-from beam_tok.text.scanner import scanner_for
+from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.bpe.encoder import encode_distinct
 from beam_tok.tokenizer.bpe.model import BpeModel
@@ -32,6 +32,8 @@ class Foundation(NamedTuple):
     merges: Merges  # These assemble the clusters.
     clusters: int  # How many clusters of several characters are now one token.
     characters: int  # How many characters the corpus has.
+    size: int  # How many ids it takes.
+    char_counts: dict[str, int] = {}  # noqa: RUF012
 
 
 def required_chars(options: TrainOptions, *, room: int) -> list[str]:
@@ -49,11 +51,21 @@ def required_chars(options: TrainOptions, *, room: int) -> list[str]:
 
 def to_symbols(model: BpeModel, table: WordTable) -> WordTable:
     """Apply the model's merges to a table of text."""
-    return with_symbols(table, *encode_distinct(model, table.words))
+    return with_symbols(table, *encode_distinct(model.tables, table.words))
 
 
-def choose_alphabet(units: Iterable[WordTable], empty: BpeModel, options: TrainOptions, *, most_ids: int) -> Foundation:
-    """Give the empty model its alphabet and its clusters, from the summed counts of the corpus's units."""
+def choose_alphabet(
+    units: Iterable[WordTable],
+    empty: BpeModel,
+    options: TrainOptions,
+    *,
+    most_ids: int,
+    size_of: Callable[[BpeModel], int],
+) -> Foundation:
+    """Give the empty model its alphabet and its clusters, from the summed counts of the corpus's units.
+
+    They may take `most_ids` ids, as counted by `size_of`.
+    """
     counter, char_scanner = WordCounter(), scanner_for("char", empty.pattern)
     clusters: dict[str, int] = {}
     for table in units:
@@ -67,9 +79,10 @@ def choose_alphabet(units: Iterable[WordTable], empty: BpeModel, options: TrainO
 
     least = math.ceil(chars.total() * Fraction(str(options.min_char_rate)))
     counts = {unit: count for unit, count in clusters.items() if 1 < len(unit) <= options.max_token_length} | chars
-    # A character is as common as any cluster it is in, so every prefix of this order is self-contained.
+    # A character is at least as common as any cluster that holds it. So however this list is cut short, each cluster
+    # that stays has all its characters.
     ranked = sorted((u for u in counts if counts[u] >= least), key=lambda unit: (-counts[unit], len(unit), unit))
-    required = required_chars(options, room=most_ids - empty.size)
+    required = required_chars(options, room=most_ids - size_of(empty))
     ranked = list(dict.fromkeys(required + ranked))
 
     @cache
@@ -77,11 +90,14 @@ def choose_alphabet(units: Iterable[WordTable], empty: BpeModel, options: TrainO
         model = replace(empty, alphabet="".join(sorted(unit for unit in ranked[:kept] if len(unit) == 1)))
         kept_clusters = {unit: counts[unit] for unit in ranked[:kept] if len(unit) > 1}
         merges = _assemble_clusters(model, kept_clusters, options.max_token_length)
-        return Foundation(model.extended(merges.pairs), merges, len(kept_clusters), chars.total())
+        model = model.extended(merges.pairs)
+        return Foundation(model, merges, len(kept_clusters), chars.total(), size_of(model), chars)
 
-    most = min(len(ranked), most_ids - empty.size)  # each unit takes at least one id
-    if assemble(most).model.size > most_ids:
-        most = bisect_right(range(1, most), most_ids, key=lambda kept: assemble(kept).model.size)
+    most = min(len(ranked), most_ids)  # Nearly every unit takes at least one id, so no more than this can fit.
+    if assemble(most).size > most_ids:
+        most = bisect_right(range(1, most), most_ids, key=lambda kept: assemble(kept).size)
+    if most < len(required):
+        raise BeamTokError("`vocab_size` is too small for the characters of `require_chars`")
     return assemble(most)
 
 

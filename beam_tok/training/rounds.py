@@ -46,14 +46,14 @@ class Training:
 
     @property
     def ids_to_fill(self) -> int:
-        room = self.options.most_tokens - self.foundation.model.size
+        room = self.options.most_tokens - self.foundation.size
         return room if self.options.merges is None else min(room, self.options.merges)
 
     @property
     def wanted(self) -> int:
         """How many merges remain to be chosen."""
         total = self.ids_to_fill * self.merges_per_id
-        return min(total, MAX_VOCAB_SIZE - self.foundation.model.size) - len(self.merges.counts)
+        return min(total, MAX_VOCAB_SIZE - self.foundation.size) - len(self.merges.counts)
 
 
 def cell_budget(options: TrainOptions) -> int:

@@ -13,6 +13,7 @@ from beam_tok.tables.sampling import WHOLE, cells_by_priority, sample, threshold
 from beam_tok.tables.symbol_table import cut, list_pairs, symbols_of
 from beam_tok.tables.word_table import WordCounter
 from beam_tok.training.alphabet import to_symbols
+from beam_tok.training.byte_level import ByteLevelTrainer
 from beam_tok.training.executor import Collection, Executor
 from beam_tok.training.rounds import Training, cell_budget, choose_merges
 from beam_tok.training.trainers import Trainer, sum_totals
@@ -22,7 +23,8 @@ ROUNDS = 4
 
 def trainer_for(options: TrainOptions, pattern: str) -> Trainer:
     """`pattern` is the word split that the words were counted with."""
-    return pkgutil.resolve_name(MODELS[options.model].trainer)(options, pattern)
+    trainer = ByteLevelTrainer if options.byte_level else pkgutil.resolve_name(MODELS[options.model].trainer)
+    return trainer(options, pattern)
 
 
 def train_on_words(executor: Executor, trainer: Trainer, words: Collection, totals: Collection) -> Collection:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib import metadata
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from beam_tok.options import TrainOptions
 from beam_tok.tables.word_table import WordTable
 from beam_tok.text.analysers import PACKAGES
 from beam_tok.text.normalise import UNICODE_VERSION
-from beam_tok.text.scanner import Scanner, scanner_for
+from beam_tok.text.scanner import Scanner
+from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.words import WordSplitter
 from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.tokenizer.model import FORMAT_VERSION, Model
@@ -34,6 +35,14 @@ def sum_totals(parts: Iterable[dict[str, int]]) -> dict[str, int]:
     return dict(totals)
 
 
+class Finished(NamedTuple):
+    model: Model
+    parts: dict[str, int]  # How many ids each part of the vocabulary has.
+    merges: Merges = NO_MERGES
+    has_id: np.ndarray = np.empty(0, np.bool_)  # For each merge, whether it made a token with an id.
+    first_learnt: int = 0  # The merges from this one on were chosen by the rounds.
+
+
 @dataclass(frozen=True)
 class Trainer(ABC):
     options: TrainOptions
@@ -50,20 +59,23 @@ class Trainer(ABC):
         """The model before any round."""
 
     @abstractmethod
-    def finish(self, training: Training) -> tuple[Model, dict[str, int], Merges, np.ndarray]:
-        """The model, the sizes of its vocabulary's parts, all its merges, and which of those merges have an id."""
+    def finish(self, training: Training) -> Finished: ...
 
     @property
     def has_target_size(self) -> bool:
         return self.options.vocab_size != "auto"
 
+    def more_totals(self, foundation: Foundation) -> dict[str, int]:
+        """Further figures about the corpus, for training.json."""
+        return {}
+
     def to_tokenizer(self, training: Training) -> Tokenizer:
         """The finished tokenizer, with the record that training.json holds."""
         options, foundation = self.options, training.foundation
-        model, parts, merges, has_id = self.finish(training)
-        round_ends = np.cumsum([len(foundation.merges.counts), *(done.merges for done in training.rounds)])
+        model, parts, merges, has_id, first_learnt = self.finish(training)
+        round_ends = np.cumsum([first_learnt, *(done.merges for done in training.rounds)])
         rounds = zip(training.rounds, np.split(has_id, round_ends)[1:], strict=False)
-        short_by = training.ids_to_fill - (model.size - foundation.model.size)
+        short_by = training.ids_to_fill - (model.size - foundation.size)
         record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "beam_tok_version": __version__,
@@ -71,7 +83,7 @@ class Trainer(ABC):
             "analyser_versions": {name: _version(name) for name in PACKAGES if name in options.analysers},
             "fingerprint": model.fingerprint,
             "options": options.to_json(),
-            "corpus": {**training.corpus, "characters": foundation.characters},
+            "corpus": {**training.corpus, "characters": foundation.characters} | self.more_totals(foundation),
             "vocabulary": {
                 "size": model.size,
                 "special": len(options.all_special_tokens),
@@ -105,17 +117,21 @@ class BpeTrainer(Trainer):
     def lay_foundation(self, units: Iterable[WordTable]) -> Foundation:
         no_merges, fallback = NO_MERGES.pairs.astype(np.int32), self.options.byte_fallback
         empty = BpeModel(**self.model_settings(), byte_fallback=fallback, alphabet="", merges=no_merges)
-        return choose_alphabet(units, empty, self.options, most_ids=self.most_foundation_ids())
+        return choose_alphabet(units, empty, self.options, most_ids=self.most_foundation_ids(), size_of=self.size_of)
+
+    def size_of(self, model: BpeModel) -> int:
+        """How many ids the finished tokenizer would have, if training stopped at this model."""
+        return model.size
 
     def most_foundation_ids(self) -> int:
         """Characters and clusters may take half of the ids that are not byte tokens. The rest are for merges."""
-        return (self.options.most_tokens + 256 * self.options.byte_fallback) // 2
+        return (self.options.most_tokens + 256 * (self.options.byte_fallback or self.options.byte_level)) // 2
 
     def final_merges(self, training: Training) -> tuple[Merges, frozenset[int]]:
         """The merges to keep, of those that the rounds chose, and the pieces among them that get no id."""
         return training.merges, frozenset()
 
-    def finish(self, training: Training) -> tuple[Model, dict[str, int], Merges, np.ndarray]:
+    def finish(self, training: Training) -> Finished:
         foundation, (learnt, passing) = training.foundation, self.final_merges(training)
         analysers = self.options.analysers if self.options.analyse_on_encode else ()
         model = replace(foundation.model.extended(learnt.pairs), passing=passing, analysers=analysers)
@@ -123,10 +139,10 @@ class BpeTrainer(Trainer):
             "bytes": len(model.reserved) - len(model.specials),
             "characters": len(model.alphabet),
             "cluster_merges": len(foundation.merges.counts),
-            "merges": model.size - foundation.model.size,
+            "merges": model.size - foundation.size,
         }
         has_id = ~np.isin(np.arange(len(model.merges)) + model.first_merged, list(passing))
-        return model, parts, foundation.merges.then(learnt), has_id
+        return Finished(model, parts, foundation.merges.then(learnt), has_id, len(foundation.merges.counts))
 
 
 class UnitsTrainer(BpeTrainer):

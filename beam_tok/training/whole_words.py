@@ -8,12 +8,11 @@ from beam_tok.errors import BeamTokError
 from beam_tok.tables.word_table import WordTable
 from beam_tok.text.utf8 import count_chars
 from beam_tok.text.words import WordSplitter
-from beam_tok.tokenizer.model import Model
 from beam_tok.tokenizer.whole_words import WordModel
 from beam_tok.training.alphabet import EMPTY_CORPUS, Foundation, required_chars
-from beam_tok.training.merging import NO_MERGES, Merges
+from beam_tok.training.merging import NO_MERGES
 from beam_tok.training.rounds import Training
-from beam_tok.training.trainers import Trainer
+from beam_tok.training.trainers import Finished, Trainer
 
 
 class WordTrainer(Trainer):
@@ -38,8 +37,8 @@ class WordTrainer(Trainer):
             raise BeamTokError(too_rare if characters else EMPTY_CORPUS)
         words = (*required, *(word for _, word in ranked))
         model = WordModel(**self.model_settings(), analysers=options.analysers, words=words)
-        return Foundation(model, NO_MERGES, 0, characters)
+        return Foundation(model, NO_MERGES, 0, characters, model.size)
 
-    def finish(self, training: Training) -> tuple[Model, dict[str, int], Merges, np.ndarray]:
+    def finish(self, training: Training) -> Finished:
         model = training.foundation.model
-        return model, {"words": len(model.words)}, NO_MERGES, np.empty(0, np.bool_)
+        return Finished(model, {"words": len(model.words)})

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_tok.corpus.batch import RAW_KEPT, Parsed, no_field, not_text, too_large
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, no_field, too_large
 from beam_tok.corpus.columns import Survey, Types, converted, has_long_integer_type, plain, survey_column
 from beam_tok.corpus.shards import Slice
 from beam_tok.errors import BeamTokError
@@ -161,7 +161,7 @@ def _readable(raw: pa.Array, position: int, options: ReadOptions) -> tuple[pa.Ar
         values = raw.to_pylist()
         for row, value in enumerate(values):
             if value and value.decode("utf-8", "ignore").encode() != value:
-                rejects.append((row, str(not_text("utf-8")), value))
+                rejects.append((row, "not valid UTF-8", value))
                 values[row] = None
         texts = pa.array(values, pa.string())
     return texts, sorted((position + int(row), reason, data) for row, reason, data in rejects)

@@ -19,7 +19,7 @@ from beam_tok.options import WEIGHT_SCALE, CountOptions, analyser_name
 from beam_tok.tables.weighting import unscaled
 from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.analysers import require_installed
-from beam_tok.text.pattern import current_pattern, read_pattern
+from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, current_pattern, is_our_pattern, newest_of
 from beam_tok.text.texts import Texts
 from beam_tok.training.counting import count_words
 from beam_tok.training.trainers import sum_totals
@@ -127,7 +127,15 @@ def _word_batches(rows: beam.PCollection, upstream: list[Words], label: str) -> 
 def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str, Any]:
     # The launcher fixes the word split, so that workers with another version of `regex` cannot disagree.
     # Stored counts bring their own split, so that they stay usable when Unicode grows.
-    pattern = earlier[0].splitting.get("pattern", "") if earlier else current_pattern()
+    pattern: str | None = BYTE_LEVEL_PATTERN if options.byte_level else current_pattern()
+    patterns: set[str] = set()
+    for words in earlier:
+        patterns.add(own := words.splitting.get("pattern", ""))
+        if (own == BYTE_LEVEL_PATTERN) != options.byte_level:
+            how = "without" if options.byte_level else "with"
+            raise BeamTokError(f"{words.name} was counted {how} `byte_level`: match that, or count again")
+        if not (pattern := newest_of(patterns)) or not (options.byte_level or is_our_pattern(own)):
+            raise BeamTokError(f"{words.name} was counted with another word split: count again")
     splitting = {
         "normalize": options.normalize,
         "analysers": list(map(analyser_name, options.analysers)),
@@ -144,12 +152,6 @@ def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str
                 raise BeamTokError(
                     f"{words.name} was counted with another `{name}` ({shown}): match it, or count again"
                 )
-        if words.splitting.get("pattern") != pattern:
-            raise BeamTokError(f"{words.name} was counted with another word split: count again")
-    try:
-        read_pattern(pattern)
-    except ValueError:
-        raise BeamTokError(f"{earlier[0].name} was counted with another word split: count again") from None
     return splitting
 
 
