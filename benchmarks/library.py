@@ -16,7 +16,7 @@ from harness import CORPORA, WORK, best_of, row, table, texts_in
 from side_by_side import COPIES, PYTHON, both_models, install_peers
 
 from beam_tok import Encode, ReadCorpus, Tokenizer, TrainBpe, make_pipeline, segment
-from beam_tok.tokenizer.bpe import encoder
+from beam_tok.tokenizer.bpe import engine
 
 SHORT = 60  # characters
 RUNS = 3
@@ -50,7 +50,7 @@ def time_calls(
 ) -> dict[str, float]:
 
     def load_afresh() -> Any:
-        encoder._shared_tables.clear()
+        engine._engines.clear()
         return load()
 
     tokenizer = load()

@@ -35,7 +35,7 @@ def train_gigatoken(files: list[str], output: str) -> None:
 def train_sentencepiece(files: list[str], output: str) -> None:
     import sentencepiece
 
-    settings = {
+    settings: dict[str, Any] = {
         "vocab_size": VOCAB_SIZE,
         "model_type": "bpe",
         "max_sentence_length": 1 << 16,

@@ -5,6 +5,7 @@ python benchmarks/side_by_side.py [--runs N] [--slow-peers] [ROW...]     such as
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 from harness import BEAM_TOK, HERE, WORK, Command, Cost, measure, median, unpacked
 
 ROWS = ["train th", "train ko", "train en", "encode th", "encode ko", "encode en"]
+ROWS += [f"encode {language} {model}" for model in ("llama3", "qwen", "mistral") for language in ("th", "ko", "en")]
+PRETRAINED = Path(os.environ.get("BEAM_TOK_PRETRAINED", WORK / "pretrained"))  # It has a folder for each tokenizer.
 COPIES = {"th": 1, "ko": 10, "en": 10}
 PEERS = ["gigabpe==0.1.0", "gigatoken==0.10.0", "tokenizers==1.0.1", "sentencepiece", "pyarrow"]
 OLD_TOKENIZERS = "tokenizers==0.23.3"
@@ -67,8 +70,11 @@ def both_models(language: str) -> tuple[Path, Path]:
     return ours, theirs
 
 
-def encoders(language: str) -> dict[str, Command]:
-    corpus, (ours, theirs) = unpacked(language, COPIES[language]), both_models(language)
+def encoders(language: str, pretrained: str | None = None) -> dict[str, Command]:
+    corpus = unpacked(language, COPIES[language])
+    ours, theirs = [PRETRAINED / pretrained / "tokenizer.json"] * 2 if pretrained else both_models(language)
+    if pretrained:  # The first load on a machine compiles the tokenizer.
+        measure([*BEAM_TOK, "tokenize", "warm", "-t", ours], OUTPUT)
     return {
         "beam_tok": [*BEAM_TOK, "encode", corpus, "-t", ours, "-o", OUTPUT],
         "gigatoken": peer("encode_gigatoken", corpus, OUTPUT, theirs),
@@ -106,9 +112,9 @@ def main() -> None:
     measure([*BEAM_TOK, "run", HERE.parent / "pipelines/sample", "-o", warm_up], warm_up)
     print("| job | beam_tok | fastest peer | speed-up | other peers |\n|---|---|---|--:|---|")
     for row in args.rows or ROWS:
-        job, language = row.split()
-        commands = trainers(language, args.slow_peers) if job == "train" else encoders(language)
-        label = row + (f" x{COPIES[language]}" if COPIES[language] > 1 else "")
+        job, language, *model = row.split()
+        commands = trainers(language, args.slow_peers) if job == "train" else encoders(language, *model)
+        label = ", ".join([f"{job} {language}" + (f" x{COPIES[language]}" if COPIES[language] > 1 else ""), *model])
         print(f"| {label} | {compare(commands, args.runs)} |", flush=True)
 
 

@@ -4,6 +4,8 @@ import os
 import pytest
 from jobs import ROOT, SAMPLE, train_files
 
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")  # Compiled tokenizers stay out of the user's own cache.
+
 
 def need(available, reason):
     """Skip without an outside resource, except in CI, which must have them all."""

@@ -38,3 +38,17 @@ def phrases(seed, number):
     words = ["".join(rng.choices("abcdefghij", k=rng.randint(2, 5))) for _ in range(60)]
     weights = [1 / (rank + 1) for rank in range(len(words))]
     return ["".join(rng.choices(words, weights, k=rng.randint(1, 8))) for _ in range(number)]
+
+
+SPLIT_TRAPS = [
+    *" \n\r\t'sStreRvmlLdaAZ019.,!/é\u0301ก่ั가中あ😀\u200b\xa0\u3000\x85\x1cſ▁\x04ǅ²\u088f",
+    *("  ", "\r\n", "'re", "'LL", "<s>", "</s>", "<|endoftext|>", "<tool_call>", " " * 70, "the", "Rain"),
+]
+
+
+def split_traps(seed, number):
+    """Texts that are heavy in whitespace runs, line ends, apostrophes, mixed case, digits, marks and emoji."""
+    rng = random.Random(seed)
+    for _ in range(number):
+        pieces = rng.sample(SPLIT_TRAPS, rng.randint(1, 8))
+        yield "".join(rng.choices(pieces, k=rng.randint(0, rng.choice([10, 150]))))

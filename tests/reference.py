@@ -6,7 +6,10 @@ from itertools import pairwise
 import regex
 import unicodedata2
 
-THAI_CLUSTER = regex.compile("[\u0e40-\u0e44]?[\u0e01-\u0e2e][\u0e30-\u0e3a\u0e45\u0e47-\u0e4e]*")
+THAI_CLUSTER = regex.compile(
+    "[เ-ไເ-ໄ]?[ก-ฮກ-ຮໜ-ໟ][\u0e30-\u0e3a\u0e45\u0e47-\u0e4e\u0eb0-\u0ebd\u0ec8-\u0ece]*"
+)  # Lao follows the same rule.
+BURMESE_SIGN = regex.compile(r"(?=\p{Script=Myanmar})\p{Mc}")
 
 
 def normalise(text, form="nfc"):
@@ -14,7 +17,7 @@ def normalise(text, form="nfc"):
 
 
 def clusters(text):
-    edges = {0} | {match.end() for match in regex.finditer(r"\X", text)}
+    edges = {0} | {match.end() for match in regex.finditer(r"\X", BURMESE_SIGN.sub("\u1031", text))}
     for match in THAI_CLUSTER.finditer(text):
         edges -= set(range(match.start() + 1, match.end()))
     return [text[start:end] for start, end in pairwise(sorted(edges))]

@@ -55,6 +55,14 @@ def test_counts_train_as_their_text_does(stored, tmp_path):
     assert command("count", more, "-o", counts, "--overwrite")["counts"]["words"] == pq.read_table(counts).num_rows == 2
 
 
+def test_old_counts_keep_their_split_and_join_new_ones(stored, tmp_path):
+    command("count", write_jsonl(tmp_path / "lao.jsonl", [{"text": "ໄປ\u200bເຂົ້າ"}] * 2), "-o", tmp_path / "new")
+    command("train", stored / "counts", tmp_path / "lao.jsonl", "-o", tmp_path / "old split")
+    command("train", stored / "counts", tmp_path / "new", "-o", tmp_path / "new split")
+    tokens = [Tokenizer.load(tmp_path / name).tokenize("ໄປ\u200bເຂົ້າ") for name in ("old split", "new split")]
+    assert tokens == [["ໄປ", "\u200b", "ເຂົ້າ"], ["ໄປ", "\u200bເຂົ້າ"]]
+
+
 def test_a_dataset_is_carried_on_and_repaired(old, stored, tmp_path):
     corpus, out = shutil.copytree(SAMPLE, tmp_path / "in"), tmp_path / "out"
     (corpus / "packed.txt.gz").write_bytes(gzip.compress(b"packed\n"))

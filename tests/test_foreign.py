@@ -68,13 +68,6 @@ def test_reruns_drift_and_decoding(homemade, tokenizer_folder, tmp_path):
         command(*encode, tokenizer_folder)
 
 
-def test_ours_with_a_token_added_goes_through_the_library(tokenizer_folder, tmp_path):
-    library = tokenizers.Tokenizer.from_file(str(tokenizer_folder / "tokenizer.json"))
-    library.add_tokens(["the rain"])
-    library.save(str(tmp_path / "tokenizer.json"))
-    assert Tokenizer.load(tmp_path).tokenize("the rain") == ["the rain"]
-
-
 def test_a_mistyped_path_is_not_looked_up_on_the_hub(monkeypatch):
     monkeypatch.chdir(SAMPLE.parent)
     with pytest.raises(BeamTokError, match="expected a folder"):

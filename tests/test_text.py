@@ -7,9 +7,10 @@ from random_text import NORMALISATION_TRAPS, any_unicode, tricky_texts
 from beam_tok import BeamTokError, segment
 from beam_tok.text.normalise import normalise
 from beam_tok.text.pattern import current_pattern, read_pattern, write_pattern
-from beam_tok.text.properties import current_properties
-from beam_tok.text.scanner import scanner_for
+from beam_tok.text.properties import as_first_released, current_properties
+from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
+from beam_tok.text.words import WordSplitter
 
 
 def pieces(text, unit):
@@ -111,3 +112,17 @@ def test_bad_arguments():
         segment("a", unit="syllable")
     with pytest.raises(BeamTokError, match="lone surrogate"):
         segment("a\ud800")
+
+
+def test_lao_and_burmese_vowels_stay_with_their_consonant():
+    assert pieces("ໄປເຂົ້າ", "cluster") == ["ໄປ", "ເຂົ້າ"]
+    assert pieces("မြန်မာစကား", "cluster") == ["မြ", "န်", "မာ", "စ", "ကား"]
+    assert pieces("ကား", "grapheme") == ["က", "ာ", "း"]
+
+
+def test_a_zero_width_space_leads_a_word():
+    assert words("ໄປ\u200bເຂົ້າ \u200ba\u200b") == ["ໄປ", "\u200bເຂົ້າ", " ", "\u200ba", "\u200b"]
+    released = write_pattern(as_first_released(current_properties()))
+    assert words("ໄປ\u200bເຂົ້າ", released) == ["ໄປ", "\u200b", "ເຂົ້າ"]
+    apart = WordSplitter(current_pattern(), spaces_apart=True).split(Texts.from_string("a\u200bb c"))[0]
+    assert apart.to_strings() == ["a", "\u200b", "b", " ", "c"]
