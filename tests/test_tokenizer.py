@@ -40,6 +40,14 @@ def test_a_full_cache_changes_nothing(tokenizer, monkeypatch):
     assert [fresh.encode_batch([text])[0] for text in texts] == expected
 
 
+def test_the_cache_can_fill_in_the_middle_of_a_batch(tokenizer, monkeypatch):
+    rng = random.Random(0)
+    text = " ".join("".join(rng.choices("etaoinshr", k=6)) for _ in range(150_000))
+    expected = Tokenizer(tokenizer.model).encode_batch([text])
+    monkeypatch.setattr(encoder, "_CACHE_SIZE", 2000)
+    assert Tokenizer(tokenizer.model).encode_batch([text]) == expected
+
+
 @pytest.mark.parametrize("form", ["nfc", "nfkc", "none"])
 def test_one_string_encodes_as_it_does_in_a_batch(tokenizer, form):
     fresh, rng = Tokenizer(replace(tokenizer.model, normalize=form)), random.Random(0)

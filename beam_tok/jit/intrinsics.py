@@ -103,10 +103,10 @@ def three_equal(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> _
 
 
 @intrinsic
-def park(_: Any, room: Any, value: Any) -> _Typed:
-    """Store a tuple of arrays in the buffer `room`, in Numba's native layout, for `unpark` to load in a later call.
+def store_pointers(_: Any, room: Any, value: Any) -> _Typed:
+    """Store a tuple of arrays in the buffer `room`, in Numba's own layout, for `load_pointers` in a later call.
 
-    Only pointers to the arrays' data are stored, so the arrays must outlive every use of `unpark`.
+    Only pointers to the arrays' data are stored, so the arrays must outlive every use of `load_pointers`.
     """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -117,8 +117,8 @@ def park(_: Any, room: Any, value: Any) -> _Typed:
 
 
 @intrinsic
-def unpark(_: Any, room: Any, kind: Any) -> _Typed:
-    """Load the tuple that `park` stored in `room`. `kind` is the tuple's Numba type."""
+def load_pointers(_: Any, room: Any, kind: Any) -> _Typed:
+    """Load the tuple that `store_pointers` stored in `room`. `kind` is the tuple's Numba type."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         stored = context.get_value_type(kind.instance_type)

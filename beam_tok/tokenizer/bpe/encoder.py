@@ -24,7 +24,7 @@ class BpeEncoder(Encoder):
     def __init__(self, engine: Engine) -> None:
         self._engine, self.unk_id, self.first_byte_id = engine, engine.unk_id, engine.tables.first_byte_id
         self._scratch = new_scratch(0)
-        self._cache = new_cache(engine)
+        self._cache = reset_cache(WordIndex(), engine)
         self._long_ids = np.ones(1, np.int32)
 
     def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
@@ -70,7 +70,7 @@ class BpeEncoder(Encoder):
             self._reserve_ids(2 * int(words.offsets[last] - words.offsets[first]))
             encode_cached(tables, self._scratch, self._cache.arrays, self._long_ids, spans, first, last, ids, id_ends)
             if self._cache.size + 4 * int(self._long_ids[0]) > _CACHE_SIZE:
-                self._cache = new_cache(self._engine)
+                reset_cache(self._cache, self._engine)  # `steps` goes on making room in this same object.
                 self._long_ids[0] = 1
         return ids[: id_ends[-1]], id_ends[firsts]
 
@@ -95,9 +95,9 @@ class BpeEncoder(Encoder):
             self._long_ids = larger
 
 
-def new_cache(engine: Engine) -> WordIndex:
-    """The engine's whole words are put into the cache at once, so that they are never merged."""
-    cache = WordIndex()
+def reset_cache(cache: WordIndex, engine: Engine) -> WordIndex:
+    """Empty the cache of all but the engine's whole words, which must be there so that they are never merged."""
+    cache.clear()
     for first, last in cache.steps(engine.whole_words.spans):
         _store_ids(cache.arrays, engine.whole_words.spans, first, last, engine.whole_word_ids)
     return cache

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, cast
 import numba
 import numpy as np
 
-from beam_tok.jit.intrinsics import copy_bytes, i64, park, unpark
+from beam_tok.jit.intrinsics import copy_bytes, i64, load_pointers, store_pointers
 from beam_tok.jit.kernels import kernel, typed_for
-from beam_tok.tables.word_index import IndexArrays
+from beam_tok.tables.word_index import IndexArrays, WordIndex
 from beam_tok.text.normalise import combining_classes, find_suspects
 from beam_tok.text.scanner import Scanner, scan
 from beam_tok.text.texts import PADDING, Spans, Texts, utf8
 from beam_tok.text.utf8 import BLOCK
-from beam_tok.tokenizer.bpe.encoder import encode_cached, new_cache
+from beam_tok.tokenizer.bpe.encoder import encode_cached, reset_cache
 from beam_tok.tokenizer.bpe.engine import Engine
 from beam_tok.tokenizer.bpe.word_encoder import Scratch, Tables, new_scratch
 from beam_tok.tokenizer.encoder import Encoder
@@ -53,21 +53,21 @@ class _ShortTextEncoder:
         self._has_prefix, self._spaces = engine.prefix.when != "never", tuple(engine.prefix.unless_after)
         self._clear_workspace()
         self._kind = numba.typeof(self._workspace)
-        self._encode = typed_for(_encode_short, self._parked, self._kind, b"")
+        self._encode = typed_for(_encode_short, self._pointers, self._kind, b"")
 
     def encode_string(self, text: str) -> list[int]:
         data = utf8(text)
         if self._has_prefix and data and not text.startswith(self._spaces):
             data = b" " + data
         if len(data) <= _LONGEST:
-            if (number := self._encode(self._parked, self._kind, data)) >= 0:
+            if (number := self._encode(self._pointers, self._kind, data)) >= 0:
                 return self._ids[:number].tolist()
             if number == _FULL:
                 self._clear_workspace()
         return self._general.encode_string(text)
 
     def _clear_workspace(self) -> None:
-        engine, cache, room = self._engine, new_cache(self._engine), _LONGEST + PADDING
+        engine, cache, room = self._engine, reset_cache(WordIndex(), self._engine), _LONGEST + PADDING
         cache.reserve(_CACHED_WORDS, _CACHED_BYTES)
         workspace = _Workspace(
             classes=combining_classes(engine.normalize),
@@ -84,24 +84,22 @@ class _ShortTextEncoder:
             ids=np.empty(room, np.int32),
         )
         workspace.long_ids[0] = 1
-        parked = np.empty(1024, np.int64)  # Passing all the arrays to the kernel would cost a microsecond a call.
-        _park_workspace(parked, workspace)
-        self._parked, self._ids, self._workspace = (
-            parked,
-            workspace.ids.data,
-            workspace,
-        )  # The old arrays are freed last.
+        # Passing all the arrays to the kernel would cost a microsecond a call, so it gets one buffer of pointers.
+        pointers = np.empty(1024, np.int64)
+        _store_workspace(pointers, workspace)
+        self._pointers, self._ids = pointers, workspace.ids.data
+        self._workspace = workspace  # This frees the old arrays, so it comes after the old pointers are gone.
 
 
 @kernel
-def _park_workspace(parked: np.ndarray, workspace: _Workspace) -> None:
-    park(parked, workspace)
+def _store_workspace(pointers: np.ndarray, workspace: _Workspace) -> None:
+    store_pointers(pointers, workspace)
 
 
 @kernel
-def _encode_short(parked: np.ndarray, kind: Any, data: bytes) -> int:
+def _encode_short(pointers: np.ndarray, kind: Any, data: bytes) -> int:
     """Return the number of ids, or else a negative code that says why the general encoder must do this text."""
-    workspace = unpark(parked, kind)
+    workspace = load_pointers(pointers, kind)
     size, text, edges, used = len(data), workspace.text, workspace.edges, workspace.cache.used
     if used[0] + size > _CACHED_WORDS or max(used[1], i64(workspace.long_ids[0])) + 2 * size > _CACHED_BYTES:
         return _FULL
