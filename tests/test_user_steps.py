@@ -5,7 +5,17 @@ import pyarrow.parquet as pq
 import pytest
 from jobs import SAMPLE, collect, json_in, rows_of, sample_texts, train, write_jsonl
 
-from beam_tok import BeamTokError, CountWords, Encode, ReadCorpus, ReadCounts, TrainBpe, WriteCounts, WriteTokens
+from beam_tok import (
+    BeamTokError,
+    CountWords,
+    Encode,
+    ReadCorpus,
+    ReadCounts,
+    TrainBpe,
+    WriteCounts,
+    WriteTokens,
+    make_pipeline,
+)
 
 STEPS = {
     "Map": lambda: beam.Map(lambda row: row),
@@ -94,3 +104,35 @@ def test_a_filter_on_counted_words_takes_effect():
     assert "abab" in tokenizer.vocab and "c" not in tokenizer.vocab
     with pytest.raises(BeamTokError, match="counted already"):
         run_chain([beam.Create(["a"]), CountWords(), TrainBpe(text_field="word")], 2)
+
+
+def write_sample(tokenizer, dataset, *steps, **options):
+    return run_chain([ReadCorpus(SAMPLE), Encode(tokenizer), *steps, WriteTokens(dataset, **options)])
+
+
+def test_a_filter_that_drops_every_row_removes_nothing(tokenizer, tmp_path):
+    write_sample(tokenizer, tmp_path)
+    with pytest.raises(BeamTokError, match="no rows to write"):
+        write_sample(tokenizer, tmp_path, beam.Filter(lambda row: False))
+    assert len(rows_of(tmp_path)) == len(sample_texts())
+
+
+def test_rows_straight_from_files_are_stored_by_file_even_with_a_name(tokenizer, tmp_path):
+    write_sample(tokenizer, tmp_path, name="monday")
+    write_sample(tokenizer, tmp_path, name="tuesday")
+    assert len(rows_of(tmp_path)) == len(sample_texts())
+
+
+@pytest.mark.parametrize("steps", [[], ["Map"]])
+def test_rows_by_file_never_displace_another_pipelines_rows(steps, tokenizer, tmp_path):
+    run_chain([beam.Create(["mine"]), Encode(tokenizer), WriteTokens(tmp_path)])
+    with pytest.raises(BeamTokError, match="may be the same records"):
+        write_sample(tokenizer, tmp_path, *(STEPS[step]() for step in steps))
+    assert len(rows_of(tmp_path)) == 1 and (steps or (tmp_path / "_SUCCESS").exists())
+
+
+def test_two_steps_cannot_both_write_a_files_shard(tokenizer, tmp_path):
+    rows = make_pipeline() | ReadCorpus(SAMPLE) | Encode(tokenizer)
+    _ = rows | "Whole" >> WriteTokens(tmp_path)
+    with pytest.raises(BeamTokError, match="its own `name`"):
+        _ = rows | STEPS["Filter"]() | "Filtered" >> WriteTokens(tmp_path)

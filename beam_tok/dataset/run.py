@@ -130,11 +130,9 @@ def _claim(dataset: str, _staging: str, wanted: Settings) -> None:
 def _next_generation(dataset: str) -> int:
     found = [publishing.part_name(name).generation for name in ledger.list_parts(dataset)]
     found += [own[1] for file in ledger.list_markers(dataset) if (own := ledger.identify_marker(file.path))]
-    try:
+    with contextlib.suppress(DamagedSettings):
         found += [settings.generation] if (settings := read_settings(dataset)) else []
-    except DamagedSettings:
-        found.append(0)
-    return max(found, default=-1) + 1
+    return max(found, default=0) + 1  # A plain run that finds no dataset uses generation 0, so an overwrite never does.
 
 
 def _refuse_other_files(dataset: str, *, allow_parts: bool) -> None:

@@ -1,6 +1,7 @@
 """A request to bring a dataset up to date with its input files."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from beam_tok import storage
@@ -9,6 +10,7 @@ from beam_tok.corpus.shards import find_shards
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.settings import READING
 from beam_tok.dataset.staging import new_staging
+from beam_tok.dataset.unnamed import holds_unnamed_rows, mixing_error
 from beam_tok.options import EncodeOptions, ReadOptions, check_rate
 
 
@@ -53,7 +55,10 @@ class Update:
 
     def begin(self, token_settings: TokenSettings | None, *, dry_run: bool = False) -> Run:
         listing = find_shards(self.inputs, self.reading, required=not self.watching)
-        run = self.run.begin(self.wanted(token_settings), listing, self.reading, dry_run=dry_run)
+        begin = partial(self.run.begin, self.wanted(token_settings), listing, self.reading)
+        if holds_unnamed_rows(self.run) and begin(dry_run=True).plan.to_encode:
+            raise mixing_error(self.run)
+        run = begin(dry_run=dry_run)
         if self.watching:
             plan = run.plan
             plan.new, plan.changed = ([shard for shard in group if shard.settled] for group in (plan.new, plan.changed))

@@ -16,7 +16,7 @@ from beam_tok.transforms._beam.encoding import encode_records
 from beam_tok.transforms._beam.large_arguments import for_workers, from_launcher
 from beam_tok.transforms._beam.reading import Inputs, input_names, read_listing
 from beam_tok.transforms._beam.runners import require_reachable
-from beam_tok.transforms._beam.writing import Filing, refuse_second_writer, refuse_unnamed_beside_files, write_records
+from beam_tok.transforms._beam.writing import Filing, refuse_second_writer, write_records
 
 
 class UpdateDataset(beam.PTransform):
@@ -49,7 +49,7 @@ class UpdateDataset(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         pipeline, update = begin.pipeline, self.update
         require_reachable(pipeline, *update.inputs, update.run.dataset)
-        refuse_second_writer(pipeline, update.run, None)
+        refuse_second_writer(pipeline, update.run, Filing(by_file=True))
         tokenizer = for_workers(self.tokenizer, pipeline)
         # A tokenizer that is still in training is a side input, so that planning waits for it.
         known = token_settings_of(tokenizer, update.encode) if isinstance(tokenizer, Tokenizer) else tokenizer
@@ -68,6 +68,4 @@ def _plan(_impulse: bytes, update: Update, known: Any) -> Run:
 
 
 def _to_encode(run: Run) -> Listing:
-    if run.plan.to_encode:
-        refuse_unnamed_beside_files(run, writes_files=True)
     return Listing(run.plan.to_encode, [])

@@ -10,6 +10,7 @@ from beam_tok.corpus.batch import Batch
 from beam_tok.corpus.shards import Listing
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.staging import new_staging
+from beam_tok.dataset.unnamed import UNNAMED, holds_rows_by_file, holds_unnamed_rows, mixing_error
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions, check_rate
 from beam_tok.transforms._beam.elements import arrow_types, as_dict, fields_of, kept_columns, value_of
@@ -21,10 +22,8 @@ from beam_tok.transforms._beam.records import with_lineage
 from beam_tok.transforms._beam.rows import parse_stamp
 from beam_tok.transforms._beam.runners import require_reachable
 from beam_tok.transforms._beam.writing import (
-    UNNAMED,
     Filing,
     refuse_second_writer,
-    refuse_unnamed_beside_files,
     write_records,
 )
 
@@ -33,7 +32,8 @@ class WriteTokens(beam.PTransform):
     """Write the rows that Encode gives as a dataset of Parquet files. The result is a collection of its one manifest.
 
     Rows that come from ReadCorpus replace the earlier rows of their own files. All other rows form one shard, which
-    replaces the earlier such shard. With a `name`, all the rows form the shard of that name.
+    replaces the earlier such shard. With a `name`, the rows form the shard of that name instead, unless they come
+    straight from ReadCorpus and Encode.
 
     A stream instead adds up to `files_per_pane` files each time a window fires, and gives a dict of counts for each.
     """
@@ -71,15 +71,16 @@ class WriteTokens(beam.PTransform):
 
         for guard in records.guards:
             guard.is_on = False
-        is_direct = records.files is not None and not records.edited
-        name = self.name or (None if is_direct else UNNAMED)
-        filing = Filing(records.files is not None and self.name is None, name, self.max_reject_rate)
-        refuse_second_writer(rows.pipeline, self.run, name)
+        if records.files and not records.edited:
+            filing = Filing(True, None, self.max_reject_rate)
+        else:
+            filing = Filing(records.files is not None and not self.name, self.name or UNNAMED, self.max_reject_rate)
+        refuse_second_writer(rows.pipeline, self.run, filing)
         if records.files:
             listing, reading = records.files.listing, records.files.reading
         else:
             listing, reading = rows.pipeline | beam.Impulse() | "NoFiles" >> beam.Map(_no_files), ReadOptions()
-        begun = listing | "Plan" >> beam.Map(_begin, self.run, reading, filing, is_direct)
+        begun = listing | "Plan" >> beam.Map(_begin, self.run, reading, filing)
         return write_records(records, begun, filing)
 
 
@@ -87,16 +88,12 @@ def _no_files(_impulse: bytes) -> Listing:
     return Listing([], [])
 
 
-def _begin(listing: Listing, run: Run, reading: ReadOptions, filing: Filing, is_direct: bool) -> Run:
-    run = run.begin({}, listing if filing.by_file or is_direct else _no_files(b""), reading, encode_all=True)
-    if is_direct and not filing.by_file and run.plan.changed:
-        raise BeamTokError(
-            f"{run.dataset} already holds the rows of {run.plan.changed[0].source}, "
-            "and writing them under a `name` would double them: leave `name` out, or pass `overwrite`"
-        )
-    if filing.name is None or (filing.name == UNNAMED and not filing.by_file):
-        refuse_unnamed_beside_files(run, writes_files=filing.by_file)
-    return run
+def _begin(listing: Listing, run: Run, reading: ReadOptions, filing: Filing) -> Run:
+    if filing.name is None and holds_unnamed_rows(run):
+        raise mixing_error(run)
+    if filing.name == UNNAMED and not filing.by_file and holds_rows_by_file(run):
+        raise mixing_error(run)
+    return run.begin({}, listing if filing.by_file else _no_files(b""), reading, encode_all=True)
 
 
 def _gather_tokens(rows: beam.PCollection) -> Records:

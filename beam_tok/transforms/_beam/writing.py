@@ -1,6 +1,8 @@
 """The steps that write a bounded collection of encoded batches to a dataset."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -16,11 +18,11 @@ from beam_tok.dataset.manifest import Manifest
 from beam_tok.dataset.publishing import remove_shard
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.stager import Staged, Stager
+from beam_tok.dataset.unnamed import mixing_error
 from beam_tok.errors import BeamTokError
 from beam_tok.transforms._beam.guard import in_global_window
 from beam_tok.transforms._beam.lineage import Records
 
-UNNAMED = "rows"  # This shard holds the rows that belong to no file, unless the user gives them a name.
 _NO_FILE = ""
 
 
@@ -30,6 +32,9 @@ class Filing(NamedTuple):
     by_file: bool  # If this is true, a row that is known to come from a file goes into that file's shard.
     name: str | None = None  # All other rows go into the shard of this name. It is None if there can be no others.
     max_reject_rate: float | None = None  # If this is given, it applies in place of each file's own.
+
+    def file_of(self, part: Staged) -> str:
+        return part.shard.source if self.by_file and part.shard else _NO_FILE
 
 
 def write_records(records: Records, begun: beam.PCollection, filing: Filing) -> beam.PCollection:
@@ -48,35 +53,19 @@ def write_records(records: Records, begun: beam.PCollection, filing: Filing) -> 
     return begun | "Finish" >> beam.Map(_finish, AsList(results), filing)
 
 
-def refuse_second_writer(pipeline: beam.Pipeline, run: Run, name: str | None) -> None:
-    """Refuse two steps of one pipeline that would replace each other's rows.
+def refuse_second_writer(pipeline: beam.Pipeline, run: Run, filing: Filing) -> None:
+    """Refuse two steps of one pipeline that could replace each other's rows.
 
-    That happens if they write the same shard, or if either of them overwrites the dataset.
+    They could if either overwrites the dataset, or if they write the same named shard. They also could if both write
+    by file, unless both store the files' rows untouched, and so agree on any file that they share.
     """
-    others = vars(pipeline).setdefault("_beam_tok_writes", {}).setdefault(run.dataset, {})
-    if (name and name in others) or (others and (run.overwrite or any(others.values()))):
-        raise BeamTokError(f"two steps write to {run.dataset}: give each its own `name`, and neither `overwrite`")
-    others[name] = run.overwrite
-
-
-def refuse_unnamed_beside_files(run: Run, *, writes_files: bool) -> None:
-    """Refuse to mix the unnamed shard with shards of files.
-
-    Rows that can no longer be traced to their files may be the same records that those files' shards hold.
-    """
-    if run.overwrite:
-        return
-    if writes_files:
-        is_mixed = (
-            storage.describe(ledger.marker_path(run.dataset, ledger.key_for(UNNAMED), run.generation)) is not None
-        )
-    else:
-        is_mixed = any(marker.path and marker.counts["records"] for marker in ledger.read_contents(run.dataset).markers)
-    if is_mixed:
-        raise BeamTokError(
-            f"{run.dataset} would hold some rows by file and some that name no file, and those may be the same records "
-            "twice: pass `overwrite`, or give WriteTokens a `name` for the rows that name no file"
-        )
+    writers = vars(pipeline).setdefault("_beam_tok_writes", {}).setdefault(run.dataset, [])
+    for other, other_overwrites in writers:
+        may_disagree = filing.name or other.name
+        share_shards = filing.name == other.name or (filing.by_file and other.by_file)
+        if run.overwrite or other_overwrites or (may_disagree and share_shards):
+            raise BeamTokError(f"two steps write to {run.dataset}: give each its own `name`, and neither `overwrite`")
+    writers.append((filing, run.overwrite))
 
 
 class _Stage(beam.DoFn):
@@ -94,39 +83,46 @@ class _Stage(beam.DoFn):
         return map(self._keyed_by_file, self._stager.close() if self._stager else ())
 
     def _keyed_by_file(self, part: Staged) -> Any:
-        by_file, name, max_reject_rate = self._filing
+        _, name, max_reject_rate = self._filing
         outcome = commit_if_complete(self._run, part, max_reject_rate) if name is None else None
-        source = part.shard.source if by_file and part.shard else _NO_FILE
-        return GlobalWindows.windowed_value((source, outcome or part))
+        return GlobalWindows.windowed_value((self._filing.file_of(part), outcome or part))
 
 
 def _commit(shard: tuple[str, Iterable[Any]], run: Run, filing: Filing) -> list[Outcome | Staged]:
-    """Commit one file's shard.
-
-    Rows that belong to no file are passed on, to be published only if every file is sound.
-    """
-    source, parts = shard[0], list(shard[1])
+    """Commit one file's shard, if its rows are untouched. Any other rows are passed on, to be judged all together."""
+    parts = list(shard[1])
     if committed := [part for part in parts if isinstance(part, Outcome)]:
         return [committed[0]]
-    if source == _NO_FILE:
-        return parts
-    return [commit_file(run, parts, filing.max_reject_rate, edited=filing.name is not None)]
+    return parts if filing.name else [commit_file(run, parts, filing.max_reject_rate)]
 
 
 def _finish(run: Run, results: list[Outcome | Staged], filing: Filing) -> Manifest:
     outcomes = [result for result in results if isinstance(result, Outcome)]
     parts = [result for result in results if isinstance(result, Staged)]
-    if filing.name and not any(outcome.problem for outcome in outcomes):
-        outcomes += _commit_other_rows(run, filing.name, parts, filing, outcomes)
-    return finish_run(run, outcomes)
+    return finish_run(run, _commit_edited(run, filing.name, parts, filing) if filing.name else outcomes)
 
 
-def _commit_other_rows(run: Run, name: str, parts: list[Staged], filing: Filing, files: list[Outcome]) -> list[Outcome]:
-    if any(part.files or part.receipt.failure for part in parts):
-        return [commit_rows(run, name, parts, filing.max_reject_rate)]
-    if earlier := ledger.read_marker(run.dataset, ledger.key_for(name), run.generation):
-        markers = (ledger.read_marker(run.dataset, outcome.key, run.generation) for outcome in files)
-        if not any(marker and marker.counts["records"] for marker in markers):
-            return [Outcome(earlier.key, f"there are no rows to write as {name!r}, so its earlier rows stay")]
-        remove_shard(run.dataset, earlier)  # These rows are now filed under their files.
-    return []
+def _commit_edited(run: Run, name: str, parts: list[Staged], filing: Filing) -> list[Outcome]:
+    """Commit rows that the user made, or that have passed through a step of the user's."""
+    by_file = defaultdict(list)
+    for part in parts:
+        by_file[filing.file_of(part)].append(part)
+    others = by_file.pop(_NO_FILE, [])
+    has_others = any(part.files or part.receipt.failure for part in others)
+    earlier = ledger.read_marker(run.dataset, key := ledger.key_for(name), run.generation)
+    replaces_rows = earlier or run.plan.changed
+    if replaces_rows and not any(part.counts.get("records") or part.receipt.failure for part in parts):
+        return [Outcome(key, "there are no rows to write, so the earlier rows stay")]
+    # Format version 1 stored every edited row as unnamed. In a later dataset, such rows are another pipeline's.
+    if earlier and not has_others and not earlier.is_from_version_1:
+        return [Outcome(key, str(mixing_error(run)))]
+
+    commit = partial(commit_file, run, max_reject_rate=filing.max_reject_rate, edited=True)
+    outcomes = storage.map_requests(commit, list(by_file.values()), near=run.dataset)
+    if any(outcome.problem for outcome in outcomes):
+        return outcomes
+    if has_others:
+        return [*outcomes, commit_rows(run, name, others, filing.max_reject_rate)]
+    if earlier:
+        remove_shard(run.dataset, earlier)  # These rows are now stored under their files.
+    return outcomes
