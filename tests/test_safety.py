@@ -93,6 +93,21 @@ def test_a_lost_marker_does_not_hide_a_lost_part(days, tmp_path):
     assert "incomplete" in command("verify", tmp_path / "out", "--repair", code=1)["verified"]["problems"][0]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "field"), [("_dataset.json", "tokenizer"), ("_shards/*", "tokenizer"), ("_shards/*", "checksums")]
+)
+@pytest.mark.parametrize("is_null", [False, True])
+def test_a_wrong_hash_in_the_ledger_costs_no_sound_part(pattern, field, is_null, days, tmp_path):
+    command(*days(1))
+    (path,), before = (out := tmp_path / "out").glob(pattern), rows_of(out)
+    content = json_in(path)
+    wrong = dict.fromkeys(content[field], "0" * 16) if field == "checksums" else "0" * 16
+    path.write_text(json.dumps(content | {field: None if is_null else wrong}))
+    assert command("verify", out, code=1)["verified"]["problems"]
+    assert command("verify", out, "--repair")["repairs"]["parts_set_aside"] == []
+    assert rows_of(out) == before and command(*days(1))["plan"]["unchanged"] == 1
+
+
 def test_lost_settings_are_rebuilt(days, tmp_path):
     command(*days(1), "--eos")
     settings = json_in(tmp_path / "out/_dataset.json")

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-import xxhash
-
 from beam_tok import storage
 from beam_tok.corpus.digests import combine_digests
 from beam_tok.corpus.receipts import find_problem, sum_receipts
@@ -103,7 +101,7 @@ def with_files(marker: Marker, dataset: str, files: list[tuple[str, StagedFile]]
 
     A part's name includes a hash of the shard's contents, so the same bytes get the same names in every run.
     """
-    version = xxhash.xxh3_64_hexdigest("".join(file.checksum for _, file in files).encode())[:12]
+    version = ledger.version_of(file.checksum for _, file in files)
     totals, numbered, named = Counter(kind for kind, _ in files), Counter[str](), {}
     for kind, file in files:
         named[str(PartName(marker.key, version, numbered[kind], totals[kind], marker.generation, kind))] = file

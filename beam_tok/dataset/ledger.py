@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import xxhash
@@ -96,6 +97,11 @@ def key_for(name: str) -> str:
     return xxhash.xxh3_64_hexdigest(storage.printable(name).encode())
 
 
+def version_of(checksums: Iterable[str]) -> str:
+    """The hash of a shard's contents that is part of each of its parts' names."""
+    return xxhash.xxh3_64_hexdigest("".join(sorted(checksums)).encode())[:12]
+
+
 def marker_path(dataset: str, key: str, generation: int) -> str:
     return f"{dataset}/{MARKERS}/{key}{_suffix(generation)}.json"
 
@@ -160,14 +166,20 @@ def _checked(content: dict[str, Any], key: str, generation: int) -> Marker:
     numbers += [marker.size, marker.length or 0, marker.slices, marker.max_record_size]
     if not all(type(number) is int and number >= 0 for number in numbers):
         raise ValueError("a count is negative, or is not a whole number")
-    if not all(type(text) is str for text in (marker.source, marker.path, marker.real_path, marker.head)):
-        raise ValueError("a path is not text")
+    texts = [marker.source, marker.path, marker.real_path, marker.head, marker.tokenizer, *marker.checksums.values()]
+    if not all(type(text) is str for text in texts):
+        raise ValueError("a path or a hash is not text")
     # The files that a marker names get moved and removed, so it must not be able to name any but its own.
     is_own = (marker.key, marker.generation) == (key, generation)
     is_own &= all((match := _PART_NAME.fullmatch(name)) and match["key"] == key for name in marker.files)
     is_own &= all(name in marker.files and _STAGED_NAME.fullmatch(path) for name, path in marker.staged.items())
     if not is_own or not all(re.fullmatch(_KEY, other) for other in marker.replaces):
         raise ValueError("it names files that are not its own")
+    # Only a marker that `verify --repair` has rebuilt around a lost part can lack some of the checksums.
+    if marker.checksums and marker.checksums.keys() == marker.files.keys():
+        version = version_of(marker.checksums.values())
+        if not all(f"-{version}-" in name for name in marker.files):
+            raise ValueError("its checksums are not those that its parts were named for")
     if marker.counts["records"] and not marker.files:
         raise ValueError("it counts records, but lists no parts")
     return marker

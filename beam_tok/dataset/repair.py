@@ -39,7 +39,7 @@ def repair_dataset(dataset: str) -> Repairs:
     write_settings(dataset, settings)
     rebuilt = _rebuild_markers(dataset, settings, publishing.recover(dataset, settings.generation))
     verdict = verify_dataset(dataset)
-    if verdict.contents.damaged:  # These markers could be read, but their counts are wrong.
+    if verdict.contents.damaged:  # These markers could be read, but do not agree with their parts.
         rebuilt += _rebuild_markers(dataset, settings, verdict.contents)
         verdict = verify_dataset(dataset)
     parts = verdict.contents.parts
@@ -66,13 +66,22 @@ def repair_dataset(dataset: str) -> Repairs:
 
 
 def _restored_settings(dataset: str) -> Settings:
+    """The dataset's settings. If they are lost, or every part contradicts them, they come from a part's footer."""
+    names, stored = sorted(ledger.list_parts(dataset), key=lambda name: -part_name(name).generation), None
     with contextlib.suppress(DamagedSettings):
-        if read_settings(dataset) or not ledger.list_parts(dataset):
-            return require_settings(dataset)
-    names = sorted(ledger.list_parts(dataset), key=lambda name: -part_name(name).generation)
-    for name in (name for name in names if part_name(name).generation == part_name(names[0]).generation):
-        if isinstance(facts := examine_part(f"{dataset}/{name}"), PartFacts) and facts.origin:
-            return Settings.from_json(facts.origin["settings"])._replace(generation=part_name(name).generation)
+        if read_settings(dataset) or not names:
+            stored = require_settings(dataset)
+    restored, generation = None, stored.generation if stored else part_name(names[0]).generation
+    for name in (name for name in names if part_name(name).generation == generation):
+        if isinstance(facts := examine_part(f"{dataset}/{name}"), PartFacts):
+            if stored and facts.tokenizer == stored.tokenizer:
+                return stored
+            if facts.origin and not restored:
+                restored = Settings.from_json(facts.origin["settings"])._replace(generation=generation)
+            if restored and not stored:
+                break
+    if settings := restored or stored:
+        return settings
     raise BeamTokError(
         f"{dataset}/{SETTINGS_FILE} is missing or damaged, and no part records the settings: "
         "restore that file, or encode again with `overwrite`"
@@ -128,6 +137,10 @@ def _marker_from_parts(
     receipt = sum_receipts(Receipt(**own | {"digests": tuple(own["digests"])}) for own in receipts)
     counts["with_specials"] = receipt.with_specials
 
+    checksums = {name: facts.checksum for name, facts in sound.items()}
+    if origins and sound.keys() == expected and part_name(names[0]).version != ledger.version_of(checksums.values()):
+        checksums, sizes = {}, {}  # Some part has changed since it was named, and there is no telling which.
+
     sources = {source for facts in sound.values() for source in facts.sources}
     source = remembered["source"] if remembered else sources.pop() if len(sources) == 1 else key
     marker = Marker(
@@ -138,7 +151,7 @@ def _marker_from_parts(
         dict(unknown.most_common(UNKNOWN_KEPT)),
         # A marker with no checksums means format version 1, so the shard is then rewritten in the current Parquet
         # encoding.
-        checksums={name: facts.checksum for name, facts in sound.items()} if origins else {},
+        checksums=checksums if origins else {},
         generation=settings.generation,
     )
     is_named = key == ledger.key_for(source) and not (source.startswith("/") or storage.is_remote(source))

@@ -20,6 +20,7 @@ SETTINGS_FILE = "_dataset.json"
 UNRECORDED = -1  # Version 1 recorded that rows end in an EOS id, but not which id.
 REPAIR = "run beam-tok verify --repair on the dataset"
 READING = ("text_field", "id_field", "record")
+_MOST_SHOWN = 200  # A nested column's type can run to pages.
 _LABELS = {"tokenizer": "tokenizer", "bos": "`bos` id", "eos": "`eos` id", "columns": "set of kept columns"}
 
 
@@ -78,6 +79,7 @@ class Settings(NamedTuple):
             is_open = None in (found, value) if name in READING else found == UNRECORDED and value is not None
             if found != value and not is_open:
                 shown = "none" if found is None else json.dumps(found, ensure_ascii=False)
+                shown = shown if len(shown) <= _MOST_SHOWN else f"{shown[:_MOST_SHOWN]}..."
                 raise BeamTokError(
                     f"{dataset} was made with another {_LABELS.get(name, f'`{name}`')} ({shown}): "
                     "match it, choose another folder, or pass `overwrite`"

@@ -46,9 +46,9 @@ def verify_dataset(dataset: str) -> Verdict:
     facts = dict(zip(names, in_threads(lambda name: examine_part(f"{dataset}/{name}"), names), strict=True))
     for marker in whole:
         faults = {name: _fault_in(dataset, name, facts[name], marker, settings) for name in marker.files}
-        if not any(faults.values()) and _counts_differ(marker, [facts[name] for name in marker.files]):
+        if not any(faults.values()) and _contradicts(marker, [facts[name] for name in marker.files]):
             path = ledger.marker_path(dataset, marker.key, marker.generation)
-            contents.damaged[path] = f"{path} is damaged (its counts are not those of its parts)"
+            contents.damaged[path] = f"{path} is damaged (it does not agree with its parts)"
             verdict.problems.append(f"{contents.damaged[path]}: {REPAIR}")
         elif not any(faults.values()):
             verdict.sound_markers.append(marker)
@@ -108,7 +108,9 @@ def _fault_in(
     return None
 
 
-def _counts_differ(marker: Marker, parts: list[Any]) -> bool:
+def _contradicts(marker: Marker, parts: list[Any]) -> bool:
+    if marker.tokenizer and any(facts.tokenizer not in ("", marker.tokenizer) for facts in parts):
+        return True
     counts = sum((Counter(facts.counts) for facts in parts), Counter[str]())
     return any(counts[name] != marker.counts[name] for name in ledger.COUNTS if name != "with_specials")
 
