@@ -23,7 +23,7 @@ def test_the_summary_says_what_was_skipped(tokenizer_folder, tmp_path):
         ["train", SAMPLE, "-o", tmp_path / "t"],
         ["encode", SAMPLE, "-t", tokenizer_folder, "-o", tmp_path / "d"],
     ):
-        assert f"1 notes or unfinished files, such as {SAMPLE}/README.md" in cli(*args).stdout
+        assert f"1 files that are no part of a corpus, such as {SAMPLE}/README.md" in cli(*args).stdout
 
 
 def test_an_option_that_is_given_twice_is_refused(tmp_path):

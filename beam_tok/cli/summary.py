@@ -113,7 +113,7 @@ def _specials_lines(totals: dict[str, int]) -> Iterator[str]:
 
 def _skipped_lines(paths: list[str]) -> Iterator[str]:
     if paths:
-        yield _line("skipped", f"{len(paths):,} notes or unfinished files, such as {paths[0]}")
+        yield _line("skipped", f"{len(paths):,} files that are no part of a corpus, such as {paths[0]}")
 
 
 def _repairs_lines(repairs: dict[str, Any]) -> Iterator[str]:

@@ -61,9 +61,12 @@ def find_files(name: str) -> Found:
     found = Found([], [])
     for file in sorted(match_files(name)):
         folder, own_name = os.path.split(file.path)
-        if _NOTES.fullmatch(own_name) and own_name != storage.name_of(name):
+        is_output = any(re.fullmatch(names, own_name) for names in outputs_in(folder))
+        is_note = _NOTES.fullmatch(own_name) and own_name != storage.name_of(name)
+        # A vocab.txt beside a tokenizer could also be the user's own text, so the summary must mention it.
+        if is_note or (is_output and own_name.endswith(".txt")):
             found.skipped.append(file.path)
-        elif not any(re.fullmatch(names, own_name) for names in outputs_in(folder)):
+        elif not is_output:
             found.files.append(file)
     return found
 
