@@ -26,10 +26,10 @@ _BELOW_SIGN = (1 << 63) - 1
 
 
 class Scanner(NamedTuple):
-    """A state is the place where its row starts in the flat tables. A text starts in state 0.
+    """A finite automaton that splits text. A state is stored as the offset of its row in the tables, and starts at 0.
 
-    Each step must wait for the one before, so a *wide* step does four ASCII characters at once. Most wide steps end in
-    the same state wherever they began, and then the next step need not wait at all.
+    The CPU cannot start a look-up until the one before has given the state. So a *wide* step reads four ASCII
+    characters at once. Most wide steps end in the same state wherever they began, so the next can start early.
     """
 
     classes: np.ndarray  # Each code point's class.

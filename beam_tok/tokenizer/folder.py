@@ -51,7 +51,7 @@ def check_target(folder: str, *, overwrite: bool) -> None:
     present = {name: file for name in _TELLING_KEYS if (file := storage.describe(f"{folder}/{name}"))}
     recognised = {name for name, file in present.items() if _is_tokenizer_file(file, _TELLING_KEYS[name])}
     for name, file in present.items():
-        # Our record of training vouches for a model beside it that has been cut short.
+        # A model file that was cut short is not valid JSON, but our training.json beside it shows that it is ours.
         is_vouched_for = name in (HF_FILE, OWN_FILE) and TRAINING_FILE in recognised and len(present) > 1
         is_vouched_for &= not recognised & {HF_FILE, OWN_FILE}
         if name not in recognised and not is_vouched_for:

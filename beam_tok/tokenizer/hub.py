@@ -10,7 +10,7 @@ from beam_tok.tokenizer.model import HF_FILE
 
 
 def is_hub_name(name: str) -> bool:
-    """OWNER/NAME, unless OWNER is a folder here: a mistyped path must not fetch a stranger's tokenizer."""
+    """Whether this is OWNER/NAME, and does not look like a path. A mistyped path must not fetch a stranger's file."""
     match = re.fullmatch(r"(\w[-\w.]*)/\w[-\w.]*", name)
     return bool(match and not os.path.lexists(match[1]) and not name.endswith(".json"))
 
@@ -27,7 +27,7 @@ def download(name: str, other_files: Iterable[str] = ()) -> str:
         for file in other_files:
             with contextlib.suppress(errors.EntryNotFoundError):
                 hf_hub_download(name, file, revision=os.path.basename(folder))
-    except Exception as error:  # its HTTP client has errors of its own
+    except Exception as error:  # The hub's HTTP client has errors of its own.
         cause = str(error).strip().partition("\n")[0]
         raise BeamTokError(f"no tokenizer at {name}: it is no folder here, and the hub says: {cause}") from None
     return folder

@@ -29,7 +29,7 @@ class LibraryModel(JsonModel):
 
     @staticmethod
     def of(data: bytes, content: dict[str, Any], config: dict[str, Any], reason: str) -> "LibraryModel":
-        """Raises ValueError for a file that the library cannot load."""
+        """Load a tokenizer.json with the library, or raise ValueError. `reason` says why our engine cannot run it."""
         require_extra(f"this tokenizer ({reason})", "tokenizers", "hf")
         model = LibraryModel(zlib.compress(data, 1), config, fingerprint_of(content), reason)
         _for_encoding(model.packed, False)

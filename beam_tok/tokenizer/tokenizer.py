@@ -37,7 +37,7 @@ class Tokenizer:
 
     @classmethod
     def load(cls, path: storage.PathLike, *, analysers: Iterable[Analyser] = ()) -> "Tokenizer":
-        """From a folder, a tokenizer.json or a hub name. If it encodes with your own analysers, pass them too."""
+        """Load a folder, a tokenizer.json or a hub name. If it encodes with your own analysers, pass them too."""
         return cls(*folder.load(os.fspath(path), analysers))
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
@@ -69,7 +69,7 @@ class Tokenizer:
         rows = []
         for batch in _batches(texts):
             ids, offsets, _ = self._encoder(specials).encode(batch)
-            shared = self._id_objects[ids]  # one int object for each id, however often it occurs
+            shared = self._id_objects[ids]  # Equal ids share one int object, which saves time and memory.
             rows += [shared[start:end].tolist() for start, end in pairwise(offsets.tolist())]
         return rows
 
@@ -89,7 +89,7 @@ class Tokenizer:
             try:
                 return self._decoders[keep_special].decode(array("I", ids))
             except (OverflowError, TypeError):
-                pass  # checking them, below, finds the cause
+                pass  # The slower check below names the cause.
         ids = np.asarray(ids)
         if not ids.size:
             return ""

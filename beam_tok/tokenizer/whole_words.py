@@ -68,7 +68,7 @@ class WholeWordEncoder(Encoder):
         return Encoded(self._ids.counts_of(words.spans).astype(np.int32), firsts, texts), words
 
     def _index_words(self) -> WordCounter:
-        """Each word is counted as often as its id, so any other has the count 0, which is <UNK>."""
+        """A table of word counts serves as the look-up: a known word's count is its id, and any other's is 0, <UNK>."""
         counter = WordCounter()
         counter.add(self._known, np.arange(len(self._model.specials), self._model.size))
         return counter

@@ -13,14 +13,14 @@ from beam_tok.training.merge_step import COUNT, REPLACEMENTS, Side, Vocabulary, 
 from beam_tok.training.pair_queue import FLOOR, PAIRS, new_queue, pruned, raised_floor
 
 _PAIRS_PER_MERGE = 4
-_STRIDE = 256  # merges between reports, and between chances to handle Ctrl-C
+_STRIDE = 256  # After this many merges, the kernel returns so that Python can report progress and handle Ctrl-C.
 _HASH_BASE = 0x61C8864680B583EB
 
 
 class Merges(NamedTuple):
-    pairs: np.ndarray  # rows of (left id, right id)
+    pairs: np.ndarray  # Each row is (left id, right id).
     counts: np.ndarray
-    replacements: np.ndarray  # fewer than the count where occurrences overlap, as in `aaa`
+    replacements: np.ndarray  # This is less than the count where a pair overlaps itself, as in `aaa`.
 
     def first(self, number: int) -> "Merges":
         return Merges(self.pairs[:number], self.counts[:number], self.replacements[:number])
@@ -42,8 +42,8 @@ def select_merges(
     max_length: int,
     report: Callable[[int], None] = lambda _made: None,
 ) -> Merges:
-    """Up to `wanted` more merges, from words in `model`'s symbols and the summed counts of their pairs."""
-    # Few pairs ever get near the top, so only the commonest are tracked. Should those run out, track more.
+    """Choose up to `wanted` more merges. The words are already spelled in `model`'s tokens, and their pairs counted."""
+    # Few pairs ever get near the top, so only the commonest are tracked. If those run out, more are tracked.
     keep = _PAIRS_PER_MERGE * (wanted + 1)
     while True:
         keys, counts, floor = _commonest(pairs, min_count, keep)

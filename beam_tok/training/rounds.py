@@ -14,9 +14,10 @@ from beam_tok.training.alphabet import Foundation
 from beam_tok.training.layout import Tables
 from beam_tok.training.merging import NO_MERGES, Merges, select_merges
 
-_BYTES_PER_CELL = 24  # 4 for the cell, up to 12 for position lists, and a share for the pairs
-_MOST_CELLS = 300_000_000  # so that the table, as one Beam element, stays under 2 GB
-_SIGHTINGS = 16  # a sample is trusted for pairs whose count is this many times its threshold
+# A cell holds one symbol of a word. It takes 4 bytes, up to 12 more in lists of positions, and a share of the pairs.
+_BYTES_PER_CELL = 24
+_MOST_CELLS = 300_000_000  # The table travels as one Beam element, which must stay under 2 GB.
+_SIGHTINGS = 16  # A sample is trusted for a pair whose count is at least this many times the sampling threshold.
 _CUT_SHARE = 0.6  # Words are cut at pairs that are rarer than this share of the last merge's expected count.
 
 
@@ -37,7 +38,7 @@ class Training:
     merges_per_id: int
     merges: Merges = NO_MERGES
     rounds: tuple[Round, ...] = ()
-    cut_below: int = 0  # the next round cuts words at pairs rarer than this
+    cut_below: int = 0  # The next round cuts words at pairs that are rarer than this.
     finished: bool = False
 
     @cached_property
@@ -61,9 +62,9 @@ def cell_budget(options: TrainOptions) -> int:
 
 
 def choose_merges(training: Training, words: Tables, pairs: Tables, *, threshold: int, rounds_left: int) -> Training:
-    """Choose merges from `words`: the table, cut as `training` asked, then sampled at `threshold`."""
+    """Choose one round's merges. `words` is the table after it was cut, and then sampled at `threshold`."""
     options, wanted, exact = training.options, training.wanted, threshold == WHOLE
-    # Below the cut, counts miss the occurrences that were cut apart.
+    # A pair rarer than `cut_below` has been cut apart, so the table no longer has its true count.
     floor = max(options.min_frequency, training.cut_below)
     chosen = select_merges(
         training.model,
@@ -76,7 +77,7 @@ def choose_merges(training: Training, words: Tables, pairs: Tables, *, threshold
     )
     counts = chosen.counts
     finished = len(counts) == wanted or floor == options.min_frequency
-    # Counts fall about as 1 / rank ** 1.5; a steeper guess errs towards cutting too little.
+    # Counts fall about as 1 / rank ** 1.5. This guess is steeper, so that it errs towards cutting too little.
     share = (len(training.merges.counts) + len(counts)) / max(1, len(training.merges.counts) + wanted)
     last_count = counts[-1] if len(counts) == wanted > 0 else max(floor, threshold) * share**2
     if not exact:

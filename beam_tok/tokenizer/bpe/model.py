@@ -156,7 +156,7 @@ class BpeModel(TrainedModel):
     def engine(self) -> Engine:
         engine = self._shared_engine
         splitter = WordSplitter(self.pattern, self.analysers) if self.analysers else scanner_for("word", self.pattern)
-        # Models of one fingerprint share their tables, but may differ in these two.
+        # Models of one fingerprint share their tables, but the two fields that are replaced here may differ.
         return engine._replace(splitters=(splitter,), unk_id=UNK if self.has_unknowns else -1)
 
     @property

@@ -12,11 +12,11 @@ from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_map, 
 
 _PARENT, _BASE, _TOKEN = range(3)
 _WIDTH = 3
-_PATIENCE = 64  # bases tried for one node before the search stops starting so far back
+_PATIENCE = 64  # If a node needs more tries than this to find a base, later searches start further on.
 
 
 def build_trie(symbols: np.ndarray, lengths: np.ndarray, alphabet_end: int) -> tuple[np.ndarray, np.ndarray]:
-    """The flat trie of tokens spelled end to end in `symbols`, and each token's longest proper prefix."""
+    """Return the trie as a flat array, and each token's longest proper prefix. `symbols` spells the tokens in turn."""
     most = alphabet_end + len(symbols)
     parents, labels, tokens = np.zeros((3, most), np.int32)
     labels[:alphabet_end] = tokens[:alphabet_end] = np.arange(alphabet_end)
@@ -34,13 +34,13 @@ def build_trie(symbols: np.ndarray, lengths: np.ndarray, alphabet_end: int) -> t
     rows = bases[parents[:nodes]] + labels[:nodes]
     trie = np.full((int(bases.max()) + alphabet_end, _WIDTH), -1, np.int32)
     trie[rows] = np.column_stack((rows[parents[:nodes]], bases, tokens[:nodes]))
-    trie[:alphabet_end, _PARENT] = -1  # reached directly, never by a step
+    trie[:alphabet_end, _PARENT] = -1  # A single symbol's node is looked up directly, so no step may lead to it.
     return trie.reshape(-1), shorter
 
 
 @inlined
 def longest_token(trie: np.ndarray, symbols: np.ndarray, at: int) -> int:
-    """The longest token at `symbols[at]`. The run ends in a 0, which no step matches."""
+    """The longest token at `symbols[at]`. `symbols` must end in a 0, which no token holds, to stop the search."""
     node = token = i64(symbols[ix(at)])
     while True:
         at += 1
@@ -48,7 +48,7 @@ def longest_token(trie: np.ndarray, symbols: np.ndarray, at: int) -> int:
         if trie[ix(_WIDTH * child + _PARENT)] != node:
             return token
         node = child
-        # A token may be older than its own prefix, so the deepest wins, not the largest.
+        # A token can have a lower number than its own prefix, so the last one found is kept, and not the highest.
         here = i64(trie[ix(_WIDTH * node + _TOKEN)])
         token = here if here else token
 
@@ -97,7 +97,7 @@ def _place(
     taken: np.ndarray,
     alphabet_end: int,
 ) -> bool:
-    """Give each parent the first base at which its children's rows are free. False if rows run out."""
+    """Give each parent the first base at which its children's rows are free. Return False if the rows run out."""
     search_from = alphabet_end
     for family in range(len(families) - 1):
         first, last = families[family], families[family + 1]

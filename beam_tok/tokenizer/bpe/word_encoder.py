@@ -152,10 +152,10 @@ def _search(tables: Tables, scratch: Scratch, length: int) -> int:
 
 @inlined
 def _stay_apart(tables: Tables, first: int, second: int, deadline: int) -> bool:
-    """Whether no merge before `deadline` joins the two tokens' facing edges.
+    """Whether the two tokens, side by side, are left as two by all the merges that rank before `deadline`.
 
-    Undo their merges, newest first. Each pair of edge tokens faced each other until one of them was
-    merged away, so a merge of the pair before then would have won.
+    Take "ab" and "cd". Before they were made, "b" touched "c". If "bc" is a token that ranks before both, it would
+    have been made instead. So this undoes their merges, newest first, and checks each pair that touched on the way.
     """
     left, right = i64(first), i64(second)
     while True:
