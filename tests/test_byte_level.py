@@ -52,11 +52,14 @@ def ids_by_llama_cpp(folder, texts):
 
 
 SERVERS = [*LIBRARIES, ids_by_tiktoken, ids_by_gigatoken, ids_by_llama_cpp]
+# gigatoken counts U+088F as a letter, as Unicode 17 does. llama.cpp does not match a long s to the contraction 's.
+KNOWN_DIFFERENCES = {ids_by_gigatoken: "\u088f", ids_by_llama_cpp: "'\u017f"}
 
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_serving_tools_give_our_ids(server, folder):
     texts = [*sample_texts(), "<|im_start|>user\nhi<EOS>", *split_traps(6, 1000)]
+    texts = [text for text in texts if server not in KNOWN_DIFFERENCES or KNOWN_DIFFERENCES[server] not in text]
     assert server(folder, texts) == Tokenizer.load(folder).encode_batch(texts, specials="parse")
 
 

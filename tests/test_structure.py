@@ -43,7 +43,7 @@ def test_a_subclass_of_a_local_runner_is_local():
     ("kernel", "edited"),
     [
         ("text.scanner", "text/rules.py"),
-        ("tokenizer.bpe.word_encoder", "tokenizer/model.py"),
+        ("tokenizer.bpe.word_encoder", "tokenizer/bpe/pieces.py"),
         ("tokenizer.bpe.encoder", "tokenizer/bpe/trie.py"),
     ],
 )
