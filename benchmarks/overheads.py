@@ -104,11 +104,11 @@ def watch() -> None:
 def foreign() -> None:
     install_peers()
     table("tokenizer", "text", "our time over the library's")
-    for name, language in (("openai-community/gpt2", "en"), ("FacebookAI/xlm-roberta-base", "ko")):
-        corpus, model = unpacked(language), f"{download(name)}/tokenizer.json"
-        ours = measure([*BEAM_TOK, "encode", corpus, "-t", model, "-o", OUTPUT], OUTPUT)
-        direct = measure(peer("encode_old_tokenizers", corpus, OUTPUT, model), OUTPUT, WITH_OLD_TOKENIZERS)
-        row(f"`{name}`", language, f"{ours.seconds / direct.seconds:.2f}")
+    name = "FacebookAI/xlm-roberta-base"  # This is a Unigram model, which our own engine does not run.
+    corpus, model = unpacked("ko"), f"{download(name)}/tokenizer.json"
+    ours = measure([*BEAM_TOK, "encode", corpus, "-t", model, "-o", OUTPUT], OUTPUT)
+    direct = measure(peer("encode_old_tokenizers", corpus, OUTPUT, model), OUTPUT, WITH_OLD_TOKENIZERS)
+    row(f"`{name}`", "ko", f"{ours.seconds / direct.seconds:.2f}")
 
 
 if __name__ == "__main__":
