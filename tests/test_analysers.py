@@ -68,6 +68,7 @@ def test_a_function_of_ones_own_in_encoding(tmp_path):
         train(["ab"], analysers=str.split)
 
 
+@pytest.mark.slow
 def test_it_runs_on_workers_and_goes_with_its_counts(tmp_path):
     both = ["--analyser", "thai", "--analyser", "korean"]
     cli("count", SAMPLE, "-o", tmp_path / "counts", *both, *SEPARATE_PROCESSES)

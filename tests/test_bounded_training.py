@@ -63,6 +63,7 @@ def test_a_sample_fits_its_budget_and_keeps_the_totals():
         assert (threshold == WHOLE) == (budget == 10**9)
 
 
+@pytest.mark.slow
 def test_the_pipeline_ends_on_an_exact_tail_on_any_runner(tmp_path):
     texts = phrases(1, 3000)
     options = ["--max-memory", "200K", "--merges", 170]

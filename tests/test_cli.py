@@ -96,6 +96,7 @@ def test_a_terminal_shows_progress(tmp_path):
         ("train a.txt -o t --runner=NoSuchRunner", "NoSuchRunner"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_get_one_clear_line(args, message, tokenizer, tmp_path):
     tokenizer.save(tmp_path / "good")
     tokenizer.save(tmp_path / "cut")

@@ -46,6 +46,7 @@ def test_counts_inside_a_corpus_are_not_counted_again(thai_counts, tmp_path):
     assert counted(tmp_path) == counted(SAMPLE / "th.txt")
 
 
+@pytest.mark.slow
 def test_counts_that_do_not_fit_are_refused(thai_counts, tmp_path):
     out = ("-o", tmp_path / "out")
     assert "another --normalize (nfc)" in error_of("train", thai_counts, *out, "--normalize", "none")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import click
+import pytest
 from jobs import ROOT, SAMPLE, json_in, rows_of, sample_texts
 
 import beam_tok
@@ -15,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INTERPRETERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
 
 
+@pytest.mark.slow
 def test_the_tasks_run_in_order(tmp_path, monkeypatch):
     (tmp_path / "corpus").symlink_to(SAMPLE)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
@@ -45,6 +47,7 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
+@pytest.mark.slow
 def test_the_flex_template_trains_once_and_then_only_updates(tmp_path):
     values = {"corpus": SAMPLE, "tokenizer": tmp_path / "tokenizer", "dataset": tmp_path / "tokens", "vocab_size": 100}
     assert [item["name"] for item in json_in(ROOT / "pipelines/cloud/flex_template.json")["parameters"]] == list(values)

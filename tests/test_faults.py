@@ -38,6 +38,7 @@ def outcome(dataset):
     return rows_of(dataset), rejects, json_in(dataset / "_manifest.json")["totals"], (dataset / "_SUCCESS").exists()
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_first_run(tmp_path):
     run = ["run", write_corpus(tmp_path / "in", 0), "--merges", 50, "-o"]
     command(*run, tmp_path / "calm")
@@ -52,6 +53,7 @@ def test_a_kill_at_any_point_of_a_first_run(tmp_path):
     assert point > 12
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_replacing_and_pruning(tokenizer_folder, tmp_path):
     encode = ["encode", write_corpus(tmp_path / "in", 0), "-t", tokenizer_folder, "--prune", "-o"]
     command(*encode, tmp_path / "before")
@@ -78,6 +80,7 @@ def long_job(tokenizer_folder, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signal_keeps_the_shards_that_were_done(number, long_job, tmp_path):
     out, enough = tmp_path / "out", random.Random(number).randint(3, 20)
     with subprocess.Popen([*BEAM_TOK, *long_job, out], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
@@ -90,6 +93,7 @@ def test_a_signal_keeps_the_shards_that_were_done(number, long_job, tmp_path):
     assert outcome(out) == outcome(tmp_path / "calm")
 
 
+@pytest.mark.slow
 def test_runs_at_once(long_job, tmp_path):
     rivals = [subprocess.Popen([*BEAM_TOK, *long_job, tmp_path / "out"], stdout=subprocess.DEVNULL) for _ in range(3)]
     assert [rival.wait() for rival in rivals] == [0, 0, 0]

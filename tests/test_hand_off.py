@@ -114,6 +114,7 @@ def test_the_padded_batches_example(out):
     assert sorted(rows) == sorted([*row["token_ids"], 2] for row in rows_of(out / "tokens"))
 
 
+@pytest.mark.slow
 def test_the_yaml_example(tmp_path):
     variables = json.dumps({"corpus": str(SAMPLE), "output": str(tmp_path)})
     pipeline = [f"--yaml_pipeline_file={ROOT}/pipelines/train_and_encode.yaml", f"--jinja_variables={variables}"]

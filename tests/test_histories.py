@@ -112,6 +112,7 @@ def change_a_file(rng, disk, paths, new_line):
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 14))])
+@pytest.mark.slow
 def test_random_histories(seed, tokenizer, tokenizer_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "_CLOCK_TICK", 0.02 if seed % 2 else 2.0)  # Odd seeds trust timestamps sooner.
     rng, out, dataset, disk, written = random.Random(seed), tmp_path / "out", {}, {}, {}

@@ -67,12 +67,14 @@ def encoded_corpora(request, shared, tmp_path_factory):
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.slow
 def test_ids_agree_on_the_corpora(library, encoded_corpora):
     folder, texts, ids = encoded_corpora
     assert library(folder, texts) == ids
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 def test_merges_equal_the_tokenizers_trainers(language, shared, tmp_path):
     texts = [record["text"] for record in corpus_records(shared, language, 150)]
     corpus = write_jsonl(tmp_path / "in.jsonl", ({"text": text} for text in texts))
@@ -95,6 +97,7 @@ def test_merges_equal_the_tokenizers_trainers(language, shared, tmp_path):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 def test_kept_clusters_are_hardly_ever_cut(language, shared):
     tokenizer = train_files(shared / "corpora" / language / "part-00.jsonl.zst", normalize="none")
     vocabulary = tokenizer.training["vocabulary"]

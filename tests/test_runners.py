@@ -58,6 +58,7 @@ def prism():
 
 
 @pytest.mark.parametrize("runner", [SEPARATE_PROCESSES, ["--direct_runner_bundle_repeat=1"]], ids=["apart", "twice"])
+@pytest.mark.slow
 def test_separate_processes_and_repeated_bundles(runner, job, tmp_path):
     args, check = job
     cli(*args, "-o", tmp_path, *runner)

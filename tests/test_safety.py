@@ -67,6 +67,7 @@ def test_a_damaged_marker_costs_no_rows(damage, days, tmp_path):
 
 @pytest.mark.parametrize("place", [0.01, 0.3, 0.6, 0.9, 0.99])
 @pytest.mark.parametrize("pattern", ["*.parquet", "_rejected/*"])
+@pytest.mark.slow
 def test_a_flipped_bit_is_found_and_its_shard_is_encoded_again(pattern, place, days, tmp_path):
     command(*days(1))
     out, before = tmp_path / "out", rows_of(tmp_path / "out")

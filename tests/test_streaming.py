@@ -92,6 +92,7 @@ def test_a_stream_needs_windows(tokenizer, tmp_path):
         _ = beam.Pipeline() | events({"a": 1}) | Encode(tokenizer) | WriteTokens(tmp_path)
 
 
+@pytest.mark.slow
 def test_watch(tokenizer, tokenizer_folder, tmp_path):
     corpus, out, log = tmp_path / "in", tmp_path / "out", tmp_path / "log"
 

@@ -69,6 +69,7 @@ def test_word_examples(expected):
     assert words("".join(expected)) == expected
 
 
+@pytest.mark.slow
 def test_scanner_agrees_with_the_stored_expression_and_cuts_only_between_clusters():
     expression = regex.compile(current_pattern())
     long_runs = [text[:2] * size + text for text in tricky_texts(3, 300) for size in (127, 128, 255, 256)]

@@ -115,6 +115,7 @@ def test_ids_beyond_16_bits(tmp_path):
     ],
     ids=["no spaces", "one character", "alternating marks"],
 )
+@pytest.mark.slow
 def test_extreme_records_train_and_encode(make):
     """At these sizes anything quadratic would take hours. benchmarks/scaling.py has the curves."""
     text = make()

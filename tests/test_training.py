@@ -89,6 +89,7 @@ def test_each_kept_cluster_is_one_token(unit):
     assert tokenizer.tokenize("ฟู้") == ["ฟ", "ู", "้"]
 
 
+@pytest.mark.slow
 def test_the_file_is_the_same_for_any_sharding_and_workers(tmp_path):
     texts = sample_texts() * 3
     runs = [(1, ["--direct_num_workers=1"]), (7, ["--direct_num_workers", "3"]), (20, SEPARATE_PROCESSES)]

@@ -109,6 +109,7 @@ def test_counts_are_beam_metrics_too(tmp_path):
     assert metrics["vocabulary_size"] == Tokenizer.load(tmp_path / "tokenizer").vocab_size == 300
 
 
+@pytest.mark.slow
 def test_the_example_pipeline(tmp_path):
     subprocess.run([sys.executable, ROOT / "pipelines/own_pipeline.py", SAMPLE, tmp_path], check=True)
     tokenizer = Tokenizer.load(tmp_path / "tokenizer")

@@ -83,6 +83,7 @@ def test_bad_elements_are_stored(gap, tokenizer, tmp_path):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.slow
 def test_counting_and_training(step, corpus, tmp_path):
     def training(*where):
         counting = CountWords(normalize="none", weights={corpus / "a.jsonl": 2})
