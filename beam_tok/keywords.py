@@ -3,6 +3,7 @@
 Their defaults and checks are in `options`.
 """
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -37,6 +38,10 @@ class TrainKeywords(CountKeywords, total=False):
     max_token_length: int
     byte_fallback: bool
     analyse_on_encode: bool
+    base: str | os.PathLike[str] | None
+    add: int | None
+    scripts: Sequence[str]
+    keep_split: bool
 
 
 class ReadKeywords(TypedDict, total=False):

@@ -4,6 +4,7 @@ docs/reference.md explains each option. This module imports nothing heavy, so th
 """
 
 import codecs
+import os
 import re
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -37,6 +38,9 @@ RECORDS = ("line", "paragraph", "file")
 SPECIALS = ("text", "parse")
 ROLES = ("unk", "bos", "eos", "pad")
 TOKEN_COLUMNS = ("id", "token_ids", "token_count", "unk_count", "fallback_count", "char_count", "source")
+# With `base`, these options are refused, because the base tokenizer has settled them.
+SETTLED_BY_BASE = {"model", "vocab_size", "merges", "byte_level", "byte_fallback", "normalize", "analyse_on_encode"}
+SETTLED_BY_BASE |= {"special_tokens", *(f"{role}_token" for role in ROLES)}
 DEFAULT_VOCAB_SIZE = 32_000
 WEIGHT_SCALE = 10_000  # A weight is held as a whole number of ten-thousandths, so that sums are exact.
 MAX_VOCAB_SIZE = 2_000_000  # The encoder packs each id into 21 bits.
@@ -114,9 +118,14 @@ class TrainOptions(CountOptions):
     max_token_length: int = 64
     byte_fallback: bool = False
     analyse_on_encode: bool = False
+    base: Any = None  # This is the path or hub name of a tokenizer to extend.
+    add: int | None = None
+    scripts: tuple[str, ...] = ()
+    keep_split: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_extension()
         require_choice("model", self.model, MODELS)
         for name in MODELS[self.model].unused_options:
             if getattr(self, name) != getattr(TrainOptions, name):
@@ -145,11 +154,26 @@ class TrainOptions(CountOptions):
                 raise BeamTokError(f"`vocab_size` {self.vocab_size} is too small: the least is {smallest}")
             require_between("vocab_size", self.vocab_size, smallest, MAX_VOCAB_SIZE)
 
+    def _check_extension(self) -> None:
+        _set(self, "scripts", _as_tuple(self.scripts))
+        if self.base is None:
+            if given := [name for name in ("add", "scripts", "keep_split") if getattr(self, name) not in (None, (), 0)]:
+                raise BeamTokError(f"`{given[0]}` applies only with `base`")
+            return
+        _set(self, "base", os.fspath(self.base))
+        if self.add is None:
+            raise BeamTokError("`base` needs `add`, the number of tokens to add")
+        require_between("add", self.add, 1, MAX_VOCAB_SIZE)
+        for script in self.scripts:
+            if not _is_script(script):
+                raise BeamTokError(f"`scripts` takes Unicode's names, such as Thai, Hangul or Han, and not {script!r}")
+
     def to_json(self) -> dict[str, Any]:
         """The options as training.json records them."""
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "special_tokens": list(self.special_tokens),
             "analysers": list(map(analyser_name, self.analysers)),
+            "scripts": list(self.scripts),
             "weights": dict(self.weights),
             "specials": self.specials or "text",
         }
@@ -234,6 +258,15 @@ def analyser_name(analyser: Any) -> str:
         return analyser
     named = analyser if hasattr(analyser, "__qualname__") else getattr(analyser, "func", type(analyser))
     return f"{named.__qualname__}()"
+
+
+def _is_script(name: str) -> bool:
+    import regex
+
+    try:
+        return name.replace("_", "").isalpha() and bool(regex.compile(rf"\p{{Script={name}}}"))
+    except regex.error:
+        return False
 
 
 def _as_tuple(names: Any) -> tuple[Any, ...]:

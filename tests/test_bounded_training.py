@@ -15,7 +15,7 @@ from beam_tok.tables.sampling import WHOLE, cells_by_priority, sample, threshold
 from beam_tok.tables.symbol_table import lengths_of
 from beam_tok.temp_folders import TempFolder
 from beam_tok.training import rounds, train
-from beam_tok.training.alphabet import to_symbols
+from beam_tok.training.growing import GrowingModel
 
 
 def tail_and_reference(counts, tokenizer, head, wanted):
@@ -53,7 +53,7 @@ def test_a_table_that_never_fits_still_merges_no_rare_pair():
 def test_a_sample_fits_its_budget_and_keeps_the_totals():
     counts = Counter(phrases(0, 30_000))
     model = train_on_counts(counts, merges=0).model
-    tables = [to_symbols(model, parcel.open()) for parcel in parcels_of(counts)]
+    tables = [GrowingModel(model).to_symbols(parcel.open()) for parcel in parcels_of(counts)]
     total = sum(int(lengths_of(table) @ table.counts) for table in tables)
     for budget in (20_000, 100_000, 10**9):
         threshold = threshold_to_fit(sum(map(cells_by_priority, tables)), budget)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _MOST_EXAMPLES = 3  # A warning names at most this many examples.
+_MOST_SCRIPTS = 5
 
 
 def lines(results: dict[str, Any]) -> Iterator[str]:
@@ -44,6 +45,7 @@ def warnings(results: dict[str, Any]) -> Iterator[str]:
 def _training_lines(training: dict[str, Any]) -> Iterator[str]:
     corpus, vocabulary, options = training["corpus"], training["vocabulary"], training["options"]
     parts = {
+        "base": "of the base",
         "special": "special",
         "bytes": "bytes",
         "characters": "characters",
@@ -66,7 +68,19 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
         yield _line("", f"{vocabulary['short_by']:,} fewer than asked: {'the sample ran out' if sampled else cause}")
     if any(not own["exact"] for own in training["rounds"]):
         yield _line("merges", _how_chosen(training["rounds"]))
+    if "extension" in training:
+        yield from _extension_lines(training["extension"])
     yield _line("tokenizer", training["path"])
+
+
+def _extension_lines(extension: dict[str, Any]) -> Iterator[str]:
+    if extension["split_changed"]:
+        yield _line("split", "changed, so that marks stay with their letters; for llama.cpp, pass --keep-split")
+    if records := (comparison := extension["comparison"])["records"]:
+        changed = comparison["records_changed"] / records
+        yield _line("effect", f"the ids of {changed:.1%} of {records:,} sampled training records have changed")
+        for own in comparison["scripts"][:_MOST_SCRIPTS]:
+            yield _line("", f"{own['script']}: from {own['before']:.2f} to {own['after']:.2f} characters per token")
 
 
 def _counts_lines(index: dict[str, Any]) -> Iterator[str]:

@@ -33,11 +33,14 @@ def add_training(job: Job, folder: str) -> Any:
 
     step = beam_tok.TrainBpe(folder, overwrite=job.given["overwrite"], **flags.chosen(TrainOptions, job.given))
     trained = read_inputs(job) | step
-    job.phases.append(("merges", "merging", step.options.merges or step.options.most_tokens))
+    job.phases.append(("merges", "merging", step.options.add or step.options.merges or step.options.most_tokens))
 
     def result() -> dict[str, Any]:
         record = storage.read_json(f"{folder}/{TRAINING_FILE}")
-        return {name: record[name] for name in _SHOWN} | {"path": folder}
+        shown = {name: record[name] for name in _SHOWN} | {"path": folder}
+        if extension := record.get("extension"):
+            shown["extension"] = {name: value for name, value in extension.items() if name != "tokens"}
+        return shown
 
     job.results["training"] = result
     return trained

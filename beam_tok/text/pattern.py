@@ -70,7 +70,7 @@ def current_pattern() -> str:
 
 
 def write_pattern(properties: Properties) -> str:
-    spelled = {name: _spell_ranges(ranges) for name, ranges in properties.items()}
+    spelled = {name: spell_ranges(ranges) for name, ranges in properties.items()}
     return _PLACEHOLDER.sub(lambda match: spelled[match[1]], _TEMPLATE)
 
 
@@ -87,7 +87,7 @@ def read_pattern(pattern: str) -> Properties:
     return properties
 
 
-def _spell_ranges(ranges: Ranges) -> str:
+def spell_ranges(ranges: Ranges) -> str:
     # No escape for code points beyond U+FFFF works in every engine, so only ASCII is escaped.
     def spell(code: int) -> str:
         return f"\\x{code:02x}" if code < 0x80 else chr(code)

@@ -58,6 +58,14 @@ def as_first_released(properties: Properties) -> Properties:
     return for_graphemes(properties) | {name: _without(properties[name], "\u0e80-\u0eff\u200b") for name in changed}
 
 
+def ranges_of(codes: set[int]) -> Ranges:
+    """
+    >>> ranges_of({1, 2, 5})
+    ((1, 3), (5, 6))
+    """
+    return tuple(zip(sorted(codes - {c + 1 for c in codes}), sorted({c + 1 for c in codes} - codes), strict=True))
+
+
 def _without(ranges: Ranges, members: str) -> Ranges:
     is_in = np.zeros(CODE_POINTS + 1, np.int8)
     for spans, value in ((ranges, 1), (find_ranges(members), 0)):

@@ -1,23 +1,36 @@
 """The word split, with the further cuts that analysers or a vocabulary of whole words ask for."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from beam_tok.text.analysers import Analyser, find_cuts
 from beam_tok.text.pattern import is_our_pattern, read_pattern
+from beam_tok.text.scanner import Scanner
 from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
+
+
+def split_in_turn(splitters: Sequence["Scanner | WordSplitter"], texts: Texts) -> tuple[Texts, np.ndarray]:
+    """Let each splitter split the pieces that the one before has made."""
+    words, firsts = splitters[0].split(texts)
+    for splitter in splitters[1:]:
+        words, firsts_of_pieces = splitter.split(words)
+        firsts = firsts_of_pieces[firsts]
+    return words, firsts
 
 
 class WordSplitter(NamedTuple):
     pattern: str
     analysers: tuple[Analyser, ...] = ()
     spaces_apart: bool = False  # If so, a word's leading space becomes a word of its own.
+    earlier_patterns: tuple[str, ...] = ()  # Some tokenizers split in several steps. These come before `pattern`.
 
     def split(self, texts: Texts) -> tuple[Texts, np.ndarray]:
         """The words of all the texts, and where each text's words start, as `Scanner.split` gives them."""
-        words, firsts = scanner_for("word", self.pattern).split(texts)
+        scanners = [scanner_for("word", pattern) for pattern in (*self.earlier_patterns, self.pattern)]
+        words, firsts = split_in_turn(scanners, texts)
         if not (self.analysers or self.spaces_apart):
             return words, firsts
         starts = words.offsets[:-1]

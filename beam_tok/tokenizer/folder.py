@@ -87,13 +87,13 @@ def load(name: str, analysers: Iterable[Analyser] = ()) -> Stored:
     training = _read_training(f"{folder}/{TRAINING_FILE}") if has_usual_name else None
     config = _read_object(f"{folder}/{ROLES_FILE}") | _read_object(f"{folder}/{CONFIG_FILE}")
     with _naming_damage(source):
-        model = _parse_model(source, data, config, analysers)
+        model = parse_model(source, data, config, analysers)
     if training and training["fingerprint"] != model.fingerprint:
         training = None  # Another tool has edited the tokenizer, so the record no longer describes it.
     return Stored(model, training, storage.read(f"{folder}/{TEMPLATE_FILE}"))
 
 
-def _parse_model(source: str, data: bytes, config: dict[str, Any], analysers: Iterable[Analyser]) -> Model:
+def parse_model(source: str, data: bytes, config: dict[str, Any], analysers: Iterable[Analyser] = ()) -> Model:
     if compiled := PretrainedModel.if_compiled(data, config):
         return compiled
     content = json.loads(data)

@@ -32,7 +32,7 @@ class Tokenizer:
     def __init__(self, model: Model, training: dict[str, Any] | None = None, chat_template: bytes | None = None):
         self.model = model
         self.training = training  # These are the contents of training.json.
-        self._chat_template = chat_template
+        self.chat_template = chat_template
         self._local = _ThreadState()
 
     @classmethod
@@ -41,7 +41,7 @@ class Tokenizer:
         return cls(*folder.load(os.fspath(path), analysers))
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
-        stored = folder.Stored(self.model, self.training, self._chat_template)
+        stored = folder.Stored(self.model, self.training, self.chat_template)
         folder.save(storage.canonical(path), stored, overwrite=overwrite)
 
     @property
@@ -104,7 +104,7 @@ class Tokenizer:
         return self.model.new_encoder(parse_specials=check_specials(specials) == "parse")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self.model, self.training, self._chat_template)
+        return Tokenizer, (self.model, self.training, self.chat_template)
 
     def __repr__(self) -> str:
         return f"<Tokenizer of {self.vocab_size:,} tokens, {self.fingerprint[:12]}>"

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,13 +12,13 @@ import numpy as np
 
 from beam_tok.errors import BeamTokError
 from beam_tok.options import TrainOptions
-from beam_tok.tables.symbol_table import list_pairs, with_symbols
+from beam_tok.tables.symbol_table import list_pairs, symbols_of
 from beam_tok.tables.word_table import WordCounter, WordTable
 from beam_tok.text.normalise import normalise
+from beam_tok.text.pattern import current_pattern
 from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
-from beam_tok.tokenizer.bpe.encoder import encode_distinct
-from beam_tok.tokenizer.bpe.model import BpeModel
+from beam_tok.training.growing import Growing
 from beam_tok.training.merging import NO_MERGES, Merges, select_merges
 
 EMPTY_CORPUS = "the corpus is empty: it has no text to train on"
@@ -28,45 +27,43 @@ EMPTY_CORPUS = "the corpus is empty: it has no text to train on"
 class Foundation(NamedTuple):
     """A model before the rounds add their merges."""
 
-    model: Any  # This is a BpeModel for every kind of model that has rounds.
+    model: Any  # This is a `Growing` for every kind of model that has rounds.
     merges: Merges  # These assemble the clusters.
     clusters: int  # How many clusters of several characters are now one token.
     characters: int  # How many characters the corpus has.
     size: int  # How many ids it takes.
     char_counts: dict[str, int] = {}  # noqa: RUF012
+    least_count: int = 0  # No rarer character was kept.
+    char_merges: int = 0  # So many of the merges assemble characters from bytes, when a byte-level base is extended.
 
 
 def required_chars(options: TrainOptions, *, room: int) -> list[str]:
     """The characters that get ids however rare they are.
 
-    The line feed is always one, because a corpus that is read line by line holds none, and later text will.
+    The line feed is always one, because a corpus that is read line by line holds none, and later text will. A
+    base already has its own way to spell it.
     """
     normalised = normalise(Texts.from_bytes([char.encode() for char in options.require_chars]), options.normalize)
     together = normalise(Texts.from_string(options.require_chars), options.normalize)
-    required = sorted({"\n", *normalised.joined(), *together.joined()})
+    required = sorted({*("" if options.base else "\n"), *normalised.joined(), *together.joined()})
     if len(required) > room:
         raise BeamTokError(f"`vocab_size` is too small for the {len(required) - 1:,} characters of `require_chars`")
     return required
 
 
-def to_symbols(model: BpeModel, table: WordTable) -> WordTable:
-    """Apply the model's merges to a table of text."""
-    return with_symbols(table, *encode_distinct(model.tables, table.words))
-
-
 def choose_alphabet(
     units: Iterable[WordTable],
-    empty: BpeModel,
+    empty: Growing,
     options: TrainOptions,
     *,
     most_ids: int,
-    size_of: Callable[[BpeModel], int],
+    size_of: Callable[[Any], int],
 ) -> Foundation:
     """Give the empty model its alphabet and its clusters, from the summed counts of the corpus's units.
 
     They may take `most_ids` ids, as counted by `size_of`.
     """
-    counter, char_scanner = WordCounter(), scanner_for("char", empty.pattern)
+    counter, char_scanner = WordCounter(), scanner_for("char", current_pattern())
     clusters: dict[str, int] = {}
     for table in units:
         counter.add_pieces(char_scanner, table.words, table.counts)
@@ -87,11 +84,12 @@ def choose_alphabet(
 
     @cache
     def assemble(kept: int) -> Foundation:
-        model = replace(empty, alphabet="".join(sorted(unit for unit in ranked[:kept] if len(unit) == 1)))
+        kept_chars = {unit: counts.get(unit, 1) for unit in ranked[:kept] if len(unit) == 1}
         kept_clusters = {unit: counts[unit] for unit in ranked[:kept] if len(unit) > 1}
-        merges = _assemble_clusters(model, kept_clusters, options.max_token_length)
-        model = model.extended(merges.pairs)
-        return Foundation(model, merges, len(kept_clusters), chars.total(), size_of(model), chars)
+        model, for_chars = _assemble(empty.with_alphabet("".join(sorted(kept_chars))), kept_chars, options)
+        model, for_clusters = _assemble(model, kept_clusters, options)
+        totals = len(kept_clusters), chars.total(), size_of(model)
+        return Foundation(model, for_chars.then(for_clusters), *totals, chars, least, len(for_chars.counts))
 
     most = min(len(ranked), most_ids)  # Nearly every unit takes at least one id, so no more than this can fit.
     if assemble(most).size > most_ids:
@@ -101,14 +99,15 @@ def choose_alphabet(
     return assemble(most)
 
 
-def _assemble_clusters(model: BpeModel, clusters: dict[str, int], max_length: int) -> Merges:
-    if not clusters:
-        return NO_MERGES
-    texts = Texts.from_bytes([cluster.encode() for cluster in clusters])
-    counts = np.array(list(clusters.values()), np.int64)
-    table = to_symbols(model, WordTable(texts, counts, np.zeros_like(counts)))
-    counter = WordCounter()
+def _assemble(model: Growing, units: dict[str, int], options: TrainOptions) -> tuple[Growing, Merges]:
+    """Add the merges that make one token of each unit."""
+    if not units:
+        return model, NO_MERGES
+    texts, counts = Texts.from_bytes([unit.encode() for unit in units]), np.array(list(units.values()), np.int64)
+    table, counter = model.to_symbols(WordTable(texts, counts, np.zeros_like(counts))), WordCounter()
     counter.add(*list_pairs(table))
-    pairs = list(counter.drain())
-    wanted = sum(len(cluster) - 1 for cluster in clusters)
-    return select_merges(model, lambda: [table], lambda: pairs, wanted=wanted, min_count=1, max_length=max_length)
+    pairs, wanted = list(counter.drain()), len(symbols_of(table))
+    merges = select_merges(
+        model, lambda: [table], lambda: pairs, wanted=wanted, min_count=1, max_length=options.max_token_length
+    )
+    return model.extended(merges.pairs), merges

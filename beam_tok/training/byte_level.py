@@ -26,7 +26,8 @@ _BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": F
 
 
 class ByteLevelTrainer(BpeTrainer):
-    def size_of(self, model: BpeModel) -> int:
+    def size_of(self, growing: Any) -> int:
+        model: BpeModel = growing.model
         return len(model.specials) + 256 + len(byte_prefixes(model.alphabet)) + len(model.merges)
 
     def more_totals(self, foundation: Foundation) -> dict[str, int]:
@@ -34,7 +35,7 @@ class ByteLevelTrainer(BpeTrainer):
 
     def finish(self, training: Training) -> Finished:
         foundation = training.foundation
-        on_chars: BpeModel = foundation.model.extended(training.merges.pairs)
+        on_chars: BpeModel = foundation.model.extended(training.merges.pairs).model
         prefixes, pieces = byte_prefixes(on_chars.alphabet), [piece.encode() for piece in on_chars.pieces]
         pairs = [(prefix[:-1], prefix[-1:]) for prefix in prefixes]
         pairs += [(pieces[left], pieces[right]) for left, right in on_chars.merges.tolist()]

@@ -42,7 +42,8 @@ class Vocabulary(NamedTuple):
     spellings: np.ndarray  # This is a polynomial hash of the token's characters.
     shifts: np.ndarray  # This is the hash's base to the power of the token's length, for joining two hashes.
     made: np.ndarray  # Each row describes the merge that made the token: LEFT, RIGHT, COUNT and REPLACEMENTS.
-    forbidden: np.ndarray  # These are the hashes of the special and byte tokens, which no merge may spell.
+    forbidden: np.ndarray  # These are the hashes of the texts that no merge may spell, such as special tokens.
+    may_be_learnt: np.ndarray  # Two tokens are merged only if this is true for at least one of them.
     max_length: int
 
 
@@ -83,14 +84,14 @@ def merge_until(
 
 @inlined
 def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
-    """Record that `token` is `left` followed by `right`. Return False if it is too long or has a forbidden spelling."""
-    widths, lengths, spellings, shifts, made, forbidden, max_length = vocabulary
+    """Record that `token` is `left` followed by `right`. Return False if such a token must not be made."""
+    widths, lengths, spellings, shifts, made, forbidden, may_be_learnt, max_length = vocabulary
     made[token, LEFT], made[token, RIGHT] = left, right
     widths[token] = widths[left] + widths[right]
     lengths[token] = lengths[left] + lengths[right]
     spellings[token] = spellings[left] * shifts[right] + spellings[right]
     shifts[token] = shifts[left] * shifts[right]
-    allowed = lengths[token] <= max_length
+    allowed = lengths[token] <= max_length and (may_be_learnt[left] or may_be_learnt[right])
     for index in range(len(forbidden)):
         allowed &= forbidden[index] != spellings[token]
     return allowed

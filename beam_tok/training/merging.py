@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_tok.tables.pair_map import pair_keys
 from beam_tok.tables.symbol_table import symbols_of
-from beam_tok.tokenizer.bpe.model import BpeModel
+from beam_tok.training.growing import Growing
 from beam_tok.training.layout import Tables, index_positions, lay_out
 from beam_tok.training.merge_step import COUNT, REPLACEMENTS, Side, Vocabulary, merge_until
 from beam_tok.training.pair_queue import FLOOR, PAIRS, new_queue, pruned, raised_floor
@@ -33,7 +33,7 @@ NO_MERGES = Merges(np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0
 
 
 def select_merges(
-    model: BpeModel,
+    model: Growing,
     words: Tables,
     pairs: Tables,
     *,
@@ -44,19 +44,19 @@ def select_merges(
 ) -> Merges:
     """Choose up to `wanted` more merges. The words are already spelled in `model`'s tokens, and their pairs counted."""
     # Few pairs ever get near the top, so only the commonest are tracked. If those run out, more are tracked.
-    keep = _PAIRS_PER_MERGE * (wanted + 1)
+    keep, first = _PAIRS_PER_MERGE * (wanted + 1), len(model.pieces)
     while True:
         keys, counts, floor = _commonest(pairs, min_count, keep)
         if not len(keys) or not wanted:
             return NO_MERGES
         corpus, positions = lay_out(words)
         wanted = min(wanted, len(corpus.cells))
-        room = keep + 4 * (model.size + wanted)
+        room = keep + 4 * (first + wanted)
         queue = new_queue(keys, counts, positions, floor=floor, room=room)
         index_positions(corpus.cells, queue)
         longest_list = int((queue.list_ends - queue.list_starts).max())
 
-        token, stop = model.size, model.size + wanted
+        token, stop = first, first + wanted
         vocabulary = _describe(model, stop, max_length)
         sides = _new_side(longest_list, stop), _new_side(longest_list, stop)
         pairs_left = True
@@ -67,9 +67,9 @@ def select_merges(
             report(reached - token)
             token = reached
         if token == stop or queue.state[FLOOR] == min_count:
-            made = vocabulary.made[model.size : token]
+            made = vocabulary.made[first:token]
             return Merges(made[:, :COUNT], made[:, COUNT], made[:, REPLACEMENTS])
-        report(model.size - token)
+        report(first - token)
         keep *= 4
         del corpus, positions, queue
 
@@ -84,20 +84,21 @@ def _commonest(pairs: Tables, floor: int, keep: int) -> tuple[np.ndarray, np.nda
     return keys, counts, floor
 
 
-def _describe(model: BpeModel, size: int, max_length: int) -> Vocabulary:
+def _describe(model: Growing, size: int, max_length: int) -> Vocabulary:
     def spelling(token: str) -> int:
         hashed = 0
         for char in token:
             hashed = (hashed * _HASH_BASE + ord(char) + 1) % 2**64
         return hashed
 
-    lengths, spellings, shifts = np.zeros((3, size), np.uint64)
-    lengths[: model.size] = [len(token) for token in model.tokens]
-    spellings[: model.size] = [spelling(token) for token in model.tokens]
-    shifts[: model.size] = np.uint64(_HASH_BASE) ** lengths[: model.size]
-    forbidden = spellings[: len(model.reserved)].copy()
-    made = np.zeros((size, 4), np.int64)
-    return Vocabulary(np.ones(size, np.int32), lengths.view(np.int64), spellings, shifts, made, forbidden, max_length)
+    (lengths, spellings, shifts), known = np.zeros((3, size), np.uint64), len(model.pieces)
+    lengths[:known] = model.char_counts_of_pieces()
+    spellings[:known] = [spelling(piece) for piece in model.pieces]
+    shifts[:known] = np.uint64(_HASH_BASE) ** np.fromiter(map(len, model.pieces), np.uint64)
+    forbidden, may_be_learnt = np.fromiter(map(spelling, model.forbidden), np.uint64), np.ones(size, np.bool_)
+    may_be_learnt[:known] = model.may_be_learnt()
+    widths, made = np.ones(size, np.int32), np.zeros((size, 4), np.int64)
+    return Vocabulary(widths, lengths.view(np.int64), spellings, shifts, made, forbidden, may_be_learnt, max_length)
 
 
 def _new_side(replacements: int, tokens: int) -> Side:

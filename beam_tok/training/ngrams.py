@@ -15,7 +15,7 @@ class NgramTrainer(BpeTrainer):
     merges_per_id = PAIRS_PER_ID
 
     def final_merges(self, training: Training) -> tuple[Merges, frozenset[int]]:
-        return _drop_steps(training.merges, training.foundation.model.size, training.ids_to_fill)
+        return _drop_steps(training.merges, training.foundation.size, training.ids_to_fill)
 
 
 def _drop_steps(merges: Merges, first_piece: int, ids: int) -> tuple[Merges, frozenset[int]]:

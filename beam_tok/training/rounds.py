@@ -9,8 +9,8 @@ import numpy as np
 from beam_tok import progress
 from beam_tok.options import MAX_VOCAB_SIZE, TrainOptions
 from beam_tok.tables.sampling import WHOLE
-from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.training.alphabet import Foundation
+from beam_tok.training.growing import Growing
 from beam_tok.training.layout import Tables
 from beam_tok.training.merging import NO_MERGES, Merges, select_merges
 
@@ -42,7 +42,7 @@ class Training:
     finished: bool = False
 
     @cached_property
-    def model(self) -> BpeModel:
+    def model(self) -> Growing:
         return self.foundation.model.extended(self.merges.pairs)
 
     @property

@@ -12,7 +12,6 @@ from beam_tok.tables.parcels import Parcel, pack
 from beam_tok.tables.sampling import WHOLE, cells_by_priority, sample, threshold_to_fit
 from beam_tok.tables.symbol_table import cut, list_pairs, symbols_of
 from beam_tok.tables.word_table import WordCounter
-from beam_tok.training.alphabet import to_symbols
 from beam_tok.training.byte_level import ByteLevelTrainer
 from beam_tok.training.executor import Collection, Executor
 from beam_tok.training.rounds import Training, cell_budget, choose_merges
@@ -64,7 +63,7 @@ def _begin(trainer: Trainer, totals: list[dict[str, int]], units: list[Parcel]) 
 
 def _apply_merges(spill: str | None, parcel: Parcel, trainings: list[Training]) -> Iterable[Parcel]:
     (training,) = trainings
-    return () if training.finished else pack([to_symbols(training.model, parcel.open())], spill)
+    return () if training.finished else pack([training.model.to_symbols(parcel.open())], spill)
 
 
 def _add_pairs(counter: WordCounter, parcel: Parcel) -> None:

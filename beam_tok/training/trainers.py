@@ -21,10 +21,11 @@ from beam_tok.tokenizer.bpe.model import BpeModel
 from beam_tok.tokenizer.model import FORMAT_VERSION, Model
 from beam_tok.tokenizer.tokenizer import Tokenizer
 from beam_tok.training.alphabet import Foundation, choose_alphabet
+from beam_tok.training.growing import GrowingModel
 from beam_tok.training.merging import NO_MERGES, Merges
 from beam_tok.training.rounds import Training
 
-_VOCABULARY_PARTS = ("bytes", "characters", "cluster_merges", "merges", "words")
+_VOCABULARY_PARTS = ("base", "bytes", "characters", "cluster_merges", "merges", "words")
 
 
 def sum_totals(parts: Iterable[dict[str, int]]) -> dict[str, int]:
@@ -41,6 +42,8 @@ class Finished(NamedTuple):
     merges: Merges = NO_MERGES
     has_id: np.ndarray = np.empty(0, np.bool_)  # For each merge, whether it made a token with an id.
     first_learnt: int = 0  # The merges from this one on were chosen by the rounds.
+    more: dict[str, Any] = {}  # These are further entries for training.json.  # noqa: RUF012
+    chat_template: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Trainer(ABC):
     def to_tokenizer(self, training: Training) -> Tokenizer:
         """The finished tokenizer, with the record that training.json holds."""
         options, foundation = self.options, training.foundation
-        model, parts, merges, has_id, first_learnt = self.finish(training)
+        model, parts, merges, has_id, first_learnt, more, chat_template = self.finish(training)
         round_ends = np.cumsum([first_learnt, *(done.merges for done in training.rounds)])
         rounds = zip(training.rounds, np.split(has_id, round_ends)[1:], strict=False)
         short_by = training.ids_to_fill - (model.size - foundation.size)
@@ -95,7 +98,7 @@ class Trainer(ABC):
             "merge_counts": merges.counts[has_id].tolist(),
             "merge_replacements": merges.replacements[has_id].tolist(),
         }
-        return Tokenizer(model, record)
+        return Tokenizer(model, record | more, chat_template)
 
     def model_settings(self) -> dict[str, Any]:
         """The arguments that every TrainedModel takes."""
@@ -117,11 +120,13 @@ class BpeTrainer(Trainer):
     def lay_foundation(self, units: Iterable[WordTable]) -> Foundation:
         no_merges, fallback = NO_MERGES.pairs.astype(np.int32), self.options.byte_fallback
         empty = BpeModel(**self.model_settings(), byte_fallback=fallback, alphabet="", merges=no_merges)
-        return choose_alphabet(units, empty, self.options, most_ids=self.most_foundation_ids(), size_of=self.size_of)
+        return choose_alphabet(
+            units, GrowingModel(empty), self.options, most_ids=self.most_foundation_ids(), size_of=self.size_of
+        )
 
-    def size_of(self, model: BpeModel) -> int:
+    def size_of(self, growing: Any) -> int:
         """How many ids the finished tokenizer would have, if training stopped at this model."""
-        return model.size
+        return growing.model.size
 
     def most_foundation_ids(self) -> int:
         """Characters and clusters may take half of the ids that are not byte tokens. The rest are for merges."""
@@ -134,7 +139,7 @@ class BpeTrainer(Trainer):
     def finish(self, training: Training) -> Finished:
         foundation, (learnt, passing) = training.foundation, self.final_merges(training)
         analysers = self.options.analysers if self.options.analyse_on_encode else ()
-        model = replace(foundation.model.extended(learnt.pairs), passing=passing, analysers=analysers)
+        model = replace(foundation.model.extended(learnt.pairs).model, passing=passing, analysers=analysers)
         parts = {
             "bytes": len(model.reserved) - len(model.specials),
             "characters": len(model.alphabet),

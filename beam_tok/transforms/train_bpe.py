@@ -1,27 +1,31 @@
 """TrainBpe: records, or counted words, to a tokenizer."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Unpack
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.options.pipeline_options import DirectOptions
-from apache_beam.pvalue import AsIter
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_tok import storage
 from beam_tok.dataset.settings import SETTINGS_FILE
-from beam_tok.errors import BeamTokError
+from beam_tok.errors import BeamTokError, require_between
 from beam_tok.keywords import TrainKeywords
-from beam_tok.options import ROLES, CountOptions, TrainOptions
+from beam_tok.options import MAX_VOCAB_SIZE, ROLES, SETTLED_BY_BASE, CountOptions, TrainOptions
+from beam_tok.report.comparison import Sample, compare
 from beam_tok.tables.parcels import Parcel
 from beam_tok.tokenizer import folder
 from beam_tok.tokenizer.tokenizer import Tokenizer
 from beam_tok.training.executor import Threads
+from beam_tok.training.extension.base import text_rules
+from beam_tok.training.extension.trainer import ExtensionTrainer
 from beam_tok.training.train import train_on_words, trainer_for
 from beam_tok.training.trainers import Trainer
 from beam_tok.transforms._beam.counting import count_all, counted_with, require_same_parsing, table_of
 from beam_tok.transforms._beam.executor import BeamSteps
+from beam_tok.transforms._beam.large_arguments import PackedPattern, for_workers
 from beam_tok.transforms._beam.lineage import Words
 from beam_tok.transforms._beam.runners import require_reachable, spill_folder
 from beam_tok.transforms._beam.tally import as_list
@@ -35,6 +39,7 @@ class TrainBpe(beam.PTransform):
     """Train on the rows that CountWords gives, or on anything that it takes.
 
     The result is a collection of one `Tokenizer`. With `output`, a worker also saves the tokenizer there.
+    With `base`, the input must be records, and the result is that tokenizer with `add` more tokens.
     """
 
     def __init__(
@@ -49,6 +54,8 @@ class TrainBpe(beam.PTransform):
         self.output = None if output is None else storage.canonical(output)
         self.overwrite, self.text_field = overwrite, text_field
         self._given: dict[str, Any] = dict(options)
+        if options.get("base") is not None and (settled := SETTLED_BY_BASE & options.keys()):
+            raise BeamTokError(f"`{min(settled)}` does not apply with `base`, which has its own")
         # `analyse_on_encode` is checked later, because counted words may bring the analyser that it needs.
         self.options = TrainOptions(
             **{name: value for name, value in self._given.items() if name != "analyse_on_encode"}
@@ -62,8 +69,12 @@ class TrainBpe(beam.PTransform):
             if storage.describe(f"{self.output}/{SETTINGS_FILE}"):
                 raise BeamTokError(f"{self.output} is a dataset: a tokenizer needs another folder")
             folder.check_target(self.output, overwrite=self.overwrite)
-        words, options = self._count(inputs)
-        trainer = trainer_for(options, words.splitting["pattern"])
+        if self.options.base is None:
+            words, options = self._count(inputs)
+            trainer = trainer_for(options, words.splitting["pattern"])
+        else:
+            words, trainer = self._count_for_base(inputs)
+            options = trainer.options
         if spill := spill_folder(pipeline):
             # A local runner spends half a second on each round, even an idle one. So locally, a single step runs all
             # the rounds in threads.
@@ -72,7 +83,19 @@ class TrainBpe(beam.PTransform):
             trained = words.totals | "Train" >> beam.FlatMap(_train_in_threads, AsIter(words.parcels), threads, trainer)
         else:
             trained = train_on_words(BeamSteps(int(options.max_memory)), trainer, words.parcels, words.totals)
+        if isinstance(trainer, ExtensionTrainer):
+            trained |= "Compare" >> beam.Map(_with_comparison, trainer.base, AsSingleton(words.sample))
         return trained | "Save" >> beam.Map(_save, self.output, self.overwrite)
+
+    def _count_for_base(self, inputs: list[beam.PCollection]) -> tuple[Words, ExtensionTrainer]:
+        base = Tokenizer.load(self.options.base)
+        rules, size = text_rules(base, self.options), base.vocab_size + (self.options.add or 0)
+        require_between("add", self.options.add or 0, 1, MAX_VOCAB_SIZE - base.vocab_size)
+        options = replace(self.options, vocab_size=size, normalize=rules.normalize)
+        rules = rules._replace(patterns=tuple(map(PackedPattern, rules.patterns)))
+        lean = for_workers(base, inputs[0].pipeline)
+        words = count_all(inputs, options, self.text_field, rules)
+        return words, ExtensionTrainer(options, rules.patterns[-1], lean, base.chat_template)
 
     def _count(self, inputs: list[beam.PCollection]) -> tuple[Words, TrainOptions]:
         if (counted := counted_with(inputs)) is None:
@@ -90,6 +113,12 @@ class TrainBpe(beam.PTransform):
 
 def _train_in_threads(totals: dict[str, int], words: Iterable[Parcel], threads: Threads, trainer: Trainer) -> Any:
     return train_on_words(threads, trainer, list(words), [totals])
+
+
+def _with_comparison(extended: Tokenizer, base: Tokenizer, sample: Sample) -> Tokenizer:
+    training = extended.training or {}
+    extension = training["extension"] | {"comparison": compare(base, extended, sample)}
+    return Tokenizer(extended.model, training | {"extension": extension}, extended.chat_template)
 
 
 def _save(tokenizer: Tokenizer, output: str | None, overwrite: bool) -> Tokenizer:

@@ -8,7 +8,8 @@ from beam_tok.tables.word_index import GROUP, VALUE, IndexArrays, WordIndex, aim
 from beam_tok.text.normalise import normalise
 from beam_tok.text.texts import PADDING, Spans, Texts, offsets_of
 from beam_tok.text.utf8 import char_length, code_point, count_chars
-from beam_tok.tokenizer.bpe.engine import Engine
+from beam_tok.text.words import split_in_turn
+from beam_tok.tokenizer.bpe.engine import Engine, Prefix
 from beam_tok.tokenizer.bpe.word_encoder import NO_IDS, Scratch, Tables, encode_word, new_scratch
 from beam_tok.tokenizer.encoder import Encoded, Encoder, Located
 
@@ -29,12 +30,12 @@ class BpeEncoder(Encoder):
 
     def encode(self, texts: Texts, starts_record: np.ndarray | None = None) -> Encoded:
         texts = normalise(texts, self._engine.normalize)
-        return Encoded(*self._encode(self._with_prefixes(texts, starts_record)), texts)
+        return Encoded(*self._encode(with_prefixes(self._engine.prefix, texts, starts_record)), texts)
 
     def locate(self, texts: Texts, starts_record: np.ndarray | None = None) -> Located:
         """A token that holds only some of a character's bytes gets the whole character's span."""
         texts = normalise(texts, self._engine.normalize)
-        prefixed = self._with_prefixes(texts, starts_record)
+        prefixed = with_prefixes(self._engine.prefix, texts, starts_record)
         ids, offsets = self._encode(prefixed)
         lengths = self._engine.lengths[ids]
         ends = np.cumsum(lengths, dtype=np.int64)
@@ -56,10 +57,7 @@ class BpeEncoder(Encoder):
         return dict(zip(map(chr, codes.tolist()), counts.tolist(), strict=True))
 
     def _encode(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
-        words, firsts = texts, np.arange(texts.number + 1)
-        for splitter in self._engine.splitters:
-            words, firsts_of_pieces = splitter.split(words)
-            firsts = firsts_of_pieces[firsts]
+        words, firsts = split_in_turn(self._engine.splitters, texts)
         if len(self._scratch.symbols) <= texts.size:
             self._scratch = new_scratch(texts.size)
         ids = np.empty(texts.size + 3, np.int32)  # No word has more ids than bytes.
@@ -74,25 +72,26 @@ class BpeEncoder(Encoder):
                 self._long_ids[0] = 1
         return ids[: id_ends[-1]], id_ends[firsts]
 
-    def _with_prefixes(self, texts: Texts, starts_record: np.ndarray | None) -> Texts:
-        when, unless_after = self._engine.prefix
-        if when == "never":
-            return texts
-        starts, lengths = texts.offsets[:-1], np.diff(texts.offsets)
-        gets_one = lengths > 0 if when == "always" or starts_record is None else (lengths > 0) & starts_record
-        for char in unless_after:
-            gets_one &= np.logical_or.reduce([texts.data[starts + at] != byte for at, byte in enumerate(char.encode())])
-        offsets = offsets_of(lengths + gets_one)
-        prefixed = Texts(np.empty(int(offsets[-1]) + PADDING, np.uint8), offsets)
-        _copy_behind_spaces(texts, prefixed)
-        return prefixed
-
     def _reserve_ids(self, more: int) -> None:
         used = int(self._long_ids[0])
         if used + more > len(self._long_ids):
             larger = np.empty(4 * (used + more), np.int32)
             larger[:used] = self._long_ids[:used]
             self._long_ids = larger
+
+
+def with_prefixes(prefix: Prefix, texts: Texts, starts_record: np.ndarray | None = None) -> Texts:
+    when, unless_after = prefix
+    if when == "never":
+        return texts
+    starts, lengths = texts.offsets[:-1], np.diff(texts.offsets)
+    gets_one = lengths > 0 if when == "always" or starts_record is None else (lengths > 0) & starts_record
+    for char in unless_after:
+        gets_one &= np.logical_or.reduce([texts.data[starts + at] != byte for at, byte in enumerate(char.encode())])
+    offsets = offsets_of(lengths + gets_one)
+    prefixed = Texts(np.empty(int(offsets[-1]) + PADDING, np.uint8), offsets)
+    _copy_behind_spaces(texts, prefixed)
+    return prefixed
 
 
 def reset_cache(cache: WordIndex, engine: Engine) -> WordIndex:

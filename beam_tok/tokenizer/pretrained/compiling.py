@@ -12,7 +12,7 @@ from beam_tok.text.scanner_tables import scanner_for, space_scanner
 from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.bpe.engine import Engine
 from beam_tok.tokenizer.bpe.pieces import Pieces, reachable_pieces
-from beam_tok.tokenizer.bpe.word_encoder import build_tables
+from beam_tok.tokenizer.bpe.word_encoder import Tables, build_tables
 from beam_tok.tokenizer.model import BYTE_TOKENS, read_added_tokens
 from beam_tok.tokenizer.pretrained.byte_chars import read_bytes
 from beam_tok.tokenizer.pretrained.steps import SPACE_MARK, Steps, read_steps
@@ -69,6 +69,14 @@ def read_vocabulary(model: dict[str, Any], steps: Steps) -> Vocabulary:
     return Vocabulary(*reachable_pieces(texts, merges, is_byte_level=steps.is_byte_level), texts)
 
 
+def read_spaces_as_marks(tables: Tables, steps: Steps) -> None:
+    """If the tokenizer replaces spaces with SPACE_MARK, give both the same symbol. The text then needs no change."""
+    if steps.marks_spaces:
+        if not tables.symbol_table[ord(SPACE_MARK)]:
+            raise Unsupported(f"it has no token for {SPACE_MARK}")
+        tables.symbol_table[ord(" ")] = tables.symbol_table[ord(SPACE_MARK)]
+
+
 def _build_engine(model: dict[str, Any], steps: Steps, added: tuple[AddedToken, ...], size: int) -> Engine:
     pieces, ids, texts = read_vocabulary(model, steps)
     unk_id = model["vocab"][model["unk_token"]] if model.get("unk_token") else -1
@@ -79,10 +87,7 @@ def _build_engine(model: dict[str, Any], steps: Steps, added: tuple[AddedToken, 
         raise Unsupported("it treats unknown text in a way that we do not")
     ids[0] = unk_id
     tables = build_tables(pieces, first_byte_id=first_byte_id, ids=(np.arange(len(ids) + 1, dtype=np.uint32), ids))
-    if steps.marks_spaces:
-        if not tables.symbol_table[ord(SPACE_MARK)]:
-            raise Unsupported(f"it has no token for {SPACE_MARK}")
-        tables.symbol_table[ord(" ")] = tables.symbol_table[ord(SPACE_MARK)]
+    read_spaces_as_marks(tables, steps)
 
     lengths = np.ones(size, np.int32)
     lengths[list(texts)] = list(map(len, texts.values()))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from beam_tok.text.expression import Unsupported
+from beam_tok.text.pattern import is_our_pattern
 from beam_tok.tokenizer.bpe.engine import Prefix
 
 SPACE_MARK = "▁"  # SentencePiece writes a space as this character.
-_GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
 _UNMARK_SPACES = {"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "}
 _STRIP_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
@@ -34,16 +35,20 @@ class Steps:
 
 def read_steps(content: dict[str, Any]) -> Steps:
     steps = Steps()
-    _read_normalisers(steps, _flattened(content.get("normalizer"), "normalizers"))
-    for step in _flattened(content.get("pre_tokenizer"), "pretokenizers"):
+    _read_normalisers(steps, flattened(content.get("normalizer"), "normalizers"))
+    for step in flattened(content.get("pre_tokenizer"), "pretokenizers"):
         _read_pre_tokenizer(steps, step)
-    _read_decoders(steps, _flattened(content.get("decoder"), "decoders"))
+    # The library normalises by older tables than ours. NFC has hardly changed since those, but NFKC has. So NFKC is
+    # left to the library, unless the tokenizer is one of ours.
+    if steps.normalize == "nfkc" and not any(map(is_our_pattern, steps.patterns)):
+        raise Unsupported("it has the normaliser NFKC")
+    _read_decoders(steps, flattened(content.get("decoder"), "decoders"))
     return steps
 
 
-def _flattened(step: dict[str, Any] | None, members: str) -> list[dict[str, Any]]:
+def flattened(step: dict[str, Any] | None, members: str) -> list[dict[str, Any]]:
     if step and step["type"] == "Sequence":
-        return [inner for member in step[members] for inner in _flattened(member, members)]
+        return [inner for member in step[members] for inner in flattened(member, members)]
     return [step] if step else []
 
 
@@ -53,9 +58,7 @@ def _take(found: list[dict[str, Any]], wanted: dict[str, Any]) -> bool:
 
 
 def _read_normalisers(steps: Steps, found: list[dict[str, Any]]) -> None:
-    # NFKC is left to the library, which normalises by older tables than ours. NFC has hardly changed since those.
-    if _take(found, {"type": "NFC"}):
-        steps.normalize = "nfc"
+    steps.normalize = next((form.lower() for form in ("NFC", "NFKC") if _take(found, {"type": form})), "none")
     if _take(found, {"type": "Prepend", "prepend": SPACE_MARK}):
         steps.prefix = Prefix("always")
     steps.marks_spaces = steps.normaliser_changes_spaces = _take(found, _MARK_SPACES)
@@ -78,7 +81,7 @@ def _read_pre_tokenizer(steps: Steps, step: dict[str, Any]) -> None:
         if step["add_prefix_space"] and not is_first:
             raise Unsupported("it puts a space before each word")
         steps.is_byte_level, steps.prefix = True, Prefix("always", " ") if step["add_prefix_space"] else Prefix()
-        steps.patterns += [_GPT2_PATTERN] * step.get("use_regex", True)
+        steps.patterns += [GPT2_PATTERN] * step.get("use_regex", True)
     elif kind == "Metaspace" and is_first and step["replacement"] == SPACE_MARK and step.get("add_prefix_space", True):
         if step.get("prepend_scheme", "always") not in ("first", "always", "never"):
             raise Unsupported("it has an unknown prepend_scheme")

@@ -21,7 +21,7 @@ from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.analysers import require_installed
 from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, current_pattern, is_our_pattern, newest_of
 from beam_tok.text.texts import Texts
-from beam_tok.training.counting import count_words
+from beam_tok.training.counting import TextRules, count_words
 from beam_tok.training.trainers import sum_totals
 from beam_tok.transforms._beam.elements import value_of
 from beam_tok.transforms._beam.gather import gather
@@ -29,6 +29,7 @@ from beam_tok.transforms._beam.guard import Account, in_global_window, judge
 from beam_tok.transforms._beam.large_arguments import PackedPattern
 from beam_tok.transforms._beam.lineage import Words, lineage_of, look_upstream
 from beam_tok.transforms._beam.records import text_records
+from beam_tok.transforms._beam.sampling import draw_sample
 from beam_tok.transforms._beam.tally import Tally
 
 WORD_FIELDS = {"word": str, "count": int}
@@ -66,12 +67,14 @@ def table_of(rows: beam.PCollection, options: CountOptions) -> Words:
     return count_all([rows], replace(options, sample=1, weights=(), weight_field=None), "text")
 
 
-def count_all(inputs: list[beam.PCollection], options: CountOptions, text_field: str) -> Words:
+def count_all(
+    inputs: list[beam.PCollection], options: CountOptions, text_field: str, base_rules: TextRules | None = None
+) -> Words:
     pipeline, upstream = inputs[0].pipeline, [words_upstream(rows) for rows in inputs]
     earlier = [words for found in upstream for words in found]
     if all(upstream) and text_field != "text":
         raise BeamTokError("these words are counted already, so `text_field` does not apply")
-    splitting = _agree_on_splitting(earlier, options)
+    splitting = _agree_on_splitting(earlier, options, base_rules)
     sources = []
     for number, (rows, found) in enumerate(zip(inputs, upstream, strict=True)):
         if not rows.is_bounded:
@@ -84,13 +87,12 @@ def count_all(inputs: list[beam.PCollection], options: CountOptions, text_field:
     if weights and not options.weight_field:
         paths = [(absolute(name), name, factor) for name, factor in options.weights]
         weights = beam.pvalue.AsSingleton(pipeline | beam.Impulse() | "Weigh" >> beam.Map(_weigh_files, paths))
-    tally = Tally(
-        _add_words, options, splitting["pattern"], weights, max_memory=int(options.max_memory), finish=unscaled
-    )
+    rules = base_rules or TextRules.of(options, splitting["pattern"])
+    tally = Tally(_add_words, options, rules, weights, max_memory=int(options.max_memory), finish=unscaled)
     parcels, notes = tuple(sources) | "Words" >> tally
     sides = map(beam.pvalue.AsIter, [*notes, *(words.totals for words in earlier)])
     totals = pipeline | "BeginTotals" >> beam.Impulse() | "Totals" >> beam.Map(_check_and_sum, options, *sides)
-    return Words("the output of CountWords", splitting, totals, options, parcels)
+    return Words("the output of CountWords", splitting, totals, options, parcels, base_rules and draw_sample(sources))
 
 
 def require_same_parsing(words: Words, options: CountOptions) -> None:
@@ -124,7 +126,9 @@ def _word_batches(rows: beam.PCollection, upstream: list[Words], label: str) -> 
     return gather(rows, to_batch, lambda _element: 64, label)
 
 
-def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str, Any]:
+def _agree_on_splitting(earlier: list[Words], options: CountOptions, base_rules: TextRules | None) -> dict[str, Any]:
+    if base_rules and earlier:
+        raise BeamTokError(f"{earlier[0].name} holds counts, but a `base` splits text in its own way: give the text")
     # The launcher fixes the word split, so that workers with another version of `regex` cannot disagree.
     # Stored counts bring their own split, so that they stay usable when Unicode grows.
     pattern: str | None = BYTE_LEVEL_PATTERN if options.byte_level else current_pattern()
@@ -170,7 +174,7 @@ def _weigh_files(_impulse: bytes, weights: list[tuple[str, str, float]]) -> Weig
 
 
 def _add_words(
-    counter: WordCounter, batch: Batch, options: CountOptions, pattern: str, weights: Weights
+    counter: WordCounter, batch: Batch, options: CountOptions, rules: TextRules, weights: Weights
 ) -> Iterator[_BatchSummary]:
     names, totals = batch.records.schema.names, Counter(rejects=len(batch.rejects))
     if not names:  # This batch is from before a user's step, so it has a receipt and rejects but no rows.
@@ -182,7 +186,7 @@ def _add_words(
         counter.add(Texts.from_arrow(batch.records["word"]).spans, batch.records["count"].to_numpy() * scaled)
         yield _BatchSummary(None, totals, weights_used)
         return
-    counted = count_words(counter, Texts.from_arrow(batch.records["text"]), scaled, options, pattern)
+    counted = count_words(counter, Texts.from_arrow(batch.records["text"]), scaled, options, rules)
     totals.update(counted._asdict(), records=len(batch))
     receipt = batch.receipt._replace(with_specials=counted.with_specials)
     yield _BatchSummary(Account.of(replace(batch, receipt=receipt)), totals, weights_used)

@@ -45,6 +45,7 @@ class Words(NamedTuple):
     # Only CountWords sets `options` and `parcels`. Each word is in exactly one parcel.
     options: CountOptions | None = None
     parcels: beam.PCollection | None = None
+    sample: beam.PCollection | None = None  # If a base is being extended, this holds one sample of the records.
     # Only ReadCounts sets `batches`. They have the columns `word`, `count` and `source`.
     batches: beam.PCollection | None = None
 
