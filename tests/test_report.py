@@ -64,7 +64,7 @@ def test_tokenizers_side_by_side(tmp_path):
     page = Page(tmp_path / "r.html")
     assert page.row("Tokens that start inside") == ["25%", "0%"]
     assert page.row("<UNK> rate") == ["50%", "66.7%"]
-    assert page.row("Thai") == ["50%", "1.00", "0%", "50%", "2.00", "0%", "0%"]
+    assert page.row("Thai") == ["50%", "char", "1.00", "0%", "50%"] and page.row("cluster") == ["2.00", "0%", "0%"]
     assert "U+03A9 greek capital letter omega ×2" in page.text
 
 
@@ -111,3 +111,16 @@ def test_no_samples_on_a_second_run_takes_the_records_out(tmp_path):
         command("run", corpus, "-o", tmp_path / "out", *flags)
         shown = re.sub("<[^>]*>", "", (tmp_path / "out/report.html").read_text("utf-8"))
         assert ("phone 0812345678" in shown) == (not flags) and "1 records" in shown
+
+
+def test_the_figures_as_json_and_a_sample_of_each_input(tokenizer, tokenizer_folder, tmp_path):
+    command("train", SAMPLE, "-o", tmp_path / "bytes", "--byte-level")
+    code = write_jsonl(tmp_path / "code.jsonl", [{"text": "x"}, {"text": "def area(r):\n    return r * r\n" * 9}])
+    arguments = ["report", SAMPLE, code, "-t", tokenizer_folder, "-t", tmp_path / "bytes", "-o", tmp_path / "r.html"]
+    ours, on_bytes = command(*arguments)["report"]["tokenizers"]
+    assert on_bytes["options"] == {"byte_level": True, "normalize": "none"}
+    assert sum(ours["vocabulary_by_script"].values()) == ours["size"] == tokenizer.vocab_size
+    assert ours["tokens"] == sum(own["tokens"] for own in ours["by_input"].values()) > 0
+    assert ours["longest_tokens"][0] == min(tokenizer.model.tokens[263:], key=lambda token: (-len(token), token))
+    assert 0 < ours["shared_tokens"][1] == on_bytes["shared_tokens"][0] < ours["shared_tokens"][0]
+    assert "def area(r):" in Page(tmp_path / "r.html").text

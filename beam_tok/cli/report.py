@@ -26,6 +26,7 @@ _INSPECTED_SIZE = 64 << 20  # This many bytes of input are inspected token by to
 @flags.reading
 def report(**given: Any) -> int:
     """Write a page that shows how well tokenizers suit the INPUT."""
+    from beam_tok.report.figures import figures_in
     from beam_tok.report.page import render
 
     job = Job(given)
@@ -43,6 +44,7 @@ def report(**given: Any) -> int:
         raise BeamTokError(f"`{min(job.reading)}` applies to input files, and none are given")
     else:
         storage.write(request.path, render(request, tokenizers))
+    job.results["report"] = lambda: {"path": job.output, "tokenizers": figures_in(storage.read(job.output) or b"")}
     return job.finish()
 
 

@@ -24,7 +24,8 @@ _SCRIPTS = {
 }
 SCRIPTS = tuple(_SCRIPTS)
 _SAMPLES_EACH = 2
-_SAMPLE_LENGTH = 240
+_SAMPLE_LENGTH = 360
+_USEFUL_SIZE = 200  # A record of fewer bytes becomes a sample only if there is no longer one.
 
 
 @dataclass
@@ -39,13 +40,14 @@ class Inspection:
     # This maps a script to its samples, and "" to samples with an unknown token. A sample is (rank, text). The rank is
     # a hash of the record, and the lowest ranks are kept, so the choice does not depend on the order of records.
     samples: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
+    by_input: dict[str, tuple[int, str]] = field(default_factory=dict)  # This has one sample of each input file.
 
     @staticmethod
     def empty(tokenizers: int) -> "Inspection":
         return Inspection(np.zeros((tokenizers, len(SCRIPTS), 4), np.int64))
 
     def add_texts(self, texts: Texts, encoders: list[Encoder]) -> None:
-        ranks = hashes_of(texts.spans)
+        ranks = _ranks_of(texts)
         for number, encoder in enumerate(encoders):
             encoded, starts, ends = encoder.locate(texts)
             if not len(starts):
@@ -72,13 +74,24 @@ class Inspection:
                         start, end = text_edges[row : row + 2]
                         self._offer(SCRIPTS[script], [(ranks[row], text[start : min(end, start + _SAMPLE_LENGTH)])])
 
+    def add_input_sample(self, source: str, texts: Texts) -> None:
+        row = int(np.argmin(ranks := _ranks_of(texts)))
+        if source not in self.by_input or ranks[row] < self.by_input[source][0]:
+            self.by_input[source] = int(ranks[row]), texts.select(np.array([row])).joined()[:_SAMPLE_LENGTH]
+
     def add(self, other: "Inspection") -> None:
         self.counts += other.counts
+        for source, sample in other.by_input.items():
+            self.by_input[source] = min(sample, self.by_input.get(source, sample))
         for kind, samples in other.samples.items():
             self._offer(kind, samples)
 
     def _offer(self, kind: str, samples: list[tuple[int, str]]) -> None:
         self.samples[kind] = sorted(dict(sorted(self.samples[kind] + samples)).items())[:_SAMPLES_EACH]
+
+
+def _ranks_of(texts: Texts) -> np.ndarray:
+    return (hashes_of(texts.spans) & (1 << 60) - 1) + ((np.diff(texts.offsets) < _USEFUL_SIZE).astype(np.int64) << 60)
 
 
 def _lowest(ranks: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -88,12 +101,12 @@ def _lowest(ranks: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _scripts_of(codes: np.ndarray) -> np.ndarray:
     table = np.bincount(codes)
     present = np.flatnonzero(table)
-    table[present] = list(map(_script_of, present.tolist()))
+    table[present] = list(map(script_of, present.tolist()))
     return table[codes]
 
 
 @cache
-def _script_of(code: int) -> int:
+def script_of(code: int) -> int:
     return _any_script().match(chr(code)).lastindex - 1
 
 

@@ -41,6 +41,9 @@ class Measurer:
     def add(self, batch: Batch) -> None:
         for encoder, usage in zip(self._encoders, self._measurements.usages, strict=True):
             usage.add_batch(encoder.encode(batch))
+        if len(batch):
+            source, texts = batch.records["source"][0].as_py(), Texts.from_arrow(batch.records["text"])
+            self._measurements.inspection.add_input_sample(source, texts)
         # The draw is seeded by the batch's place, so that every run draws the same records.
         place = batch.shard and batch.shard.source, batch.place
         drawn = np.random.default_rng(zlib.crc32(repr(place).encode())).random(len(batch)) < self._share

@@ -1,8 +1,10 @@
 """Lays the measurements out as one HTML page that needs no script and no network."""
 
+import json
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +15,11 @@ from beam_tok import __version__, storage
 from beam_tok.dataset.ledger import key_for
 from beam_tok.errors import BeamTokError
 from beam_tok.report.curve import plot, training_curve
-from beam_tok.report.inspection import SCRIPTS
+from beam_tok.report.figures import figures_of
+from beam_tok.report.inspection import SCRIPTS, Inspection
 from beam_tok.report.measuring import Measurements
 from beam_tok.report.usage import Usage, totals
+from beam_tok.report.vocabulary import describe_vocabularies
 from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.model import BYTE_TOKENS
 from beam_tok.tokenizer.tokenizer import Tokenizer
@@ -23,7 +27,7 @@ from beam_tok.tokenizer.tokenizer import Tokenizer
 _MARK = b'<meta name="generator" content="beam_tok'
 _NO_SAMPLES = b'<meta name="samples" content="no">'
 _MOST_ROWS = 40
-_MOST_SAMPLES = 10
+_MOST_SAMPLES = 6  # So many samples are shown beside the one of each input.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,13 +60,16 @@ def version_of(manifest: dict[str, Any]) -> str:
 
 
 def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements | None = None) -> bytes:
-    columns = [{"name": name, "size": own.vocab_size} for name, own in zip(request.names, tokenizers, strict=True)]
+    described = zip(request.names, tokenizers, describe_vocabularies(tokenizers), strict=True)
+    columns = [{"name": name, "size": tokenizer.vocab_size} | facts for name, tokenizer, facts in described]
     curves = {}
     for number, (column, tokenizer) in enumerate(zip(columns, tokenizers, strict=True)):
         model, training = tokenizer.model, tokenizer.training
         column["training"] = training
         column["weighted"] = bool(training and (training["corpus"].get("weighted") or training["options"]["weights"]))
-        if training and (joined := model.merged_ids()):
+        if training and "extension" in training:
+            column["comparison"] = training["extension"]["comparison"]
+        elif training and (joined := model.merged_ids()):
             curves[number] = training_curve(model, training, joined)
             first = len(joined) - training["vocabulary"]["merges"]
             merges = zip(joined[first : first + _MOST_ROWS], training["merge_counts"][first:], strict=False)
@@ -79,21 +86,40 @@ def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements
         ]
         content |= {"sources": _by_input(usages), "lengths": _lengths(usages)}
         if request.samples:
-            kinds = ["", *(SCRIPTS[n] for n in by_size)]
-            firsts, seconds = (
-                [s for kind in kinds for s in inspection.samples.get(kind, [])[n : n + 1]] for n in (0, 1)
-            )
-            by_rank = dict(reversed(firsts + seconds))  # A record is shown once, even if it is a sample of two kinds.
-            texts = [by_rank[rank] for rank in dict.fromkeys(rank for rank, _ in firsts + seconds)]
             content["samples"] = [
-                [_coloured(own, text, request.specials) for own in tokenizers] for text in texts[:_MOST_SAMPLES]
+                (label, [_coloured(own, text, request.specials) for own in tokenizers])
+                for label, text in _choose_samples(inspection, [SCRIPTS[n] for n in by_size])
             ]
+    content["figures"] = json.dumps(figures_of(content), ensure_ascii=False)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("beam_tok.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"visible": _visible, "number": "{:,}".format, "named": _named}
     return environment.get_template("page.html").render(content, request=request, version=__version__).encode()
+
+
+def _choose_samples(inspection: Inspection, scripts: list[str]) -> list[tuple[str, str]]:
+    """Labels and texts: one with an unknown token, one of each input or folder of inputs, and one of each script."""
+    group_of, by_group = _grouping(inspection.by_input), dict[str, tuple[int, str]]()
+    for source, sample in inspection.by_input.items():
+        by_group[group_of(source)] = min(sample, by_group.get(group_of(source), sample))
+    of_inputs = sorted(zip(storage.strip_common_folders(list(by_group)), by_group.values(), strict=True))
+    candidates = [("With unknown text", sample) for sample in inspection.samples.get("", [])[:1]]
+    candidates += of_inputs[:_MOST_ROWS]
+    candidates += [
+        (script, s) for n in (0, 1) for script in scripts for s in inspection.samples.get(script, [])[n:][:1]
+    ]
+    chosen: dict[int, tuple[str, str]] = {}
+    for label, (rank, text) in candidates:
+        chosen.setdefault(rank, (label, text))  # A record is shown once, even if it is a sample of two kinds.
+    return list(chosen.values())[: min(len(of_inputs), _MOST_ROWS) + _MOST_SAMPLES]
+
+
+def _grouping(sources: Collection[str]) -> Callable[[str], str]:
+    """Return what names an input's row: its own path, or its folder if there are many files."""
+    is_by_folder = len(sources) > _MOST_ROWS // 2 and len(set(map(os.path.dirname, sources))) > 1
+    return os.path.dirname if is_by_folder else str
 
 
 def _usage_of(tokenizer: Tokenizer, usage: Usage, with_text: bool) -> dict[str, Any]:
@@ -118,11 +144,11 @@ def _text_of(tokenizer: Tokenizer, index: int) -> str:
 
 def _by_input(usages: list[Usage]) -> list[tuple[str, list[list[int]]]]:
     """Totals for each file, or for each folder if there are many files. The fewest characters per token come first."""
-    by_folder = len(usages[0].by_source) > _MOST_ROWS // 2 and len(set(map(os.path.dirname, usages[0].by_source))) > 1
+    group_of = _grouping(usages[0].by_source)
     rows: dict[str, np.ndarray] = defaultdict(lambda: np.array([totals() for _ in usages]))
     for number, usage in enumerate(usages):
         for source, counts in usage.by_source.items():
-            rows[os.path.dirname(source) if by_folder else source][number] += counts
+            rows[group_of(source)][number] += counts
     named = zip(storage.strip_common_folders(list(rows)), (counts.tolist() for counts in rows.values()), strict=True)
     return sorted(named, key=lambda row: (row[1][0][1] / max(row[1][0][2], 1), row[0]))
 
