@@ -16,6 +16,8 @@ import pyarrow as pa
 HERE = Path(__file__).resolve().parent
 WORK = Path(os.environ.get("BEAM_TOK_BENCHMARK_WORK", HERE / "work"))
 CORPORA = Path(os.environ.get("BEAM_TOK_CORPORA", HERE.parent.parent / "shared/corpora"))
+PRETRAINED = Path(os.environ.get("BEAM_TOK_PRETRAINED", WORK / "pretrained"))  # It has a folder for each tokenizer.
+OUTPUT = WORK / "output"
 BEAM_TOK = [sys.executable, "-m", "beam_tok"]
 
 Command = list[str | Path]

@@ -5,22 +5,19 @@ python benchmarks/side_by_side.py [--runs N] [--slow-peers] [ROW...]     such as
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import BEAM_TOK, HERE, WORK, Command, Cost, measure, median, unpacked
+from harness import BEAM_TOK, HERE, OUTPUT, PRETRAINED, WORK, Command, Cost, measure, median, unpacked
 
 ROWS = ["train th", "train ko", "train en", "encode th", "encode ko", "encode en"]
 ROWS += [f"encode {language} {model}" for model in ("llama3", "qwen", "mistral") for language in ("th", "ko", "en")]
-PRETRAINED = Path(os.environ.get("BEAM_TOK_PRETRAINED", WORK / "pretrained"))  # It has a folder for each tokenizer.
 COPIES = {"th": 1, "ko": 10, "en": 10}
 PEERS = ["gigabpe==0.1.0", "gigatoken==0.10.0", "tokenizers==1.0.1", "sentencepiece", "pyarrow"]
 OLD_TOKENIZERS = "tokenizers==0.23.3"
 PYTHON = WORK / "peers/bin/python"
 WITH_OLD_TOKENIZERS = {"PYTHONPATH": str(WORK / "old-tokenizers")}
-OUTPUT = WORK / "output"
 
 
 def install_peers() -> None:
