@@ -35,12 +35,17 @@ def describe_vocabularies(tokenizers: list[Tokenizer]) -> list[dict[str, Any]]:
     return [
         {
             "vocabulary_by_script": dict(Counter(map(_script_of_token, own)).most_common()),
-            "longest_tokens": sorted(filter(str.strip, own_set), key=lambda text: (-len(text), text))[:_LONGEST_SHOWN],
+            "longest_tokens": _longest(own_set),
             "shared_tokens": [len(own_set & other) for other in distinct],
             "options": _unusual_options(tokenizer),
         }
         for tokenizer, own, own_set in zip(tokenizers, texts, distinct, strict=True)
     ]
+
+
+def _longest(texts: set[str]) -> list[str]:
+    """Tokens with no letter are left out, or else rows of dashes would fill the list."""
+    return sorted((t for t in texts if any(map(str.isalpha, t))), key=lambda text: (-len(text), text))[:_LONGEST_SHOWN]
 
 
 def _script_of_token(text: str | None) -> str:
