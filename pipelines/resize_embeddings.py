@@ -6,11 +6,12 @@ Each new token's embedding starts at the mean of the embeddings of the old token
 """
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 
 def resize(model_name: str, tokenizer_folder: str, output: str) -> None:
@@ -24,7 +25,7 @@ def resize(model_name: str, tokenizer_folder: str, output: str) -> None:
             for token in training["extension"]["tokens"]:
                 layer.weight[token["id"]] = layer.weight[token["base_ids"]].float().mean(0)
     model.save_pretrained(output)
-    AutoTokenizer.from_pretrained(tokenizer_folder).save_pretrained(output)
+    shutil.copytree(tokenizer_folder, output, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

@@ -97,9 +97,13 @@ def test_settings_are_carried_over_and_transformers_keeps_the_new_split(tmp_path
     summary = cli("run", SAMPLE, "--base", tmp_path, "--add", 50, "--min-frequency", 1, "-o", tmp_path / "out").stdout
     assert "marks stay with their letters" in summary and "Thai: from" in summary
     assert "Before and after" in (tmp_path / "out/report.html").read_text("utf-8")
-    ours, theirs = (load(tmp_path / "out/tokenizer") for load in (Tokenizer.load, AutoTokenizer.from_pretrained))
-    assert theirs(sample_texts(), add_special_tokens=False).input_ids == ours.encode_batch(sample_texts())
-    assert theirs.apply_chat_template([{"role": "user", "content": "hi"}], tokenize=False) == "hi</s>"
+    ours = Tokenizer.load(folder := tmp_path / "out/tokenizer")
+    for is_beside_model, is_trusted in ((False, None), (True, None), (True, True)):
+        if is_beside_model:
+            (folder / "config.json").write_text('{"model_type": "qwen2"}')
+        theirs = AutoTokenizer.from_pretrained(folder, trust_remote_code=is_trusted)
+        assert theirs(sample_texts(), add_special_tokens=False).input_ids == ours.encode_batch(sample_texts())
+        assert theirs.apply_chat_template([{"role": "user", "content": "hi"}], tokenize=False) == "hi</s>"
 
 
 @pytest.mark.parametrize(

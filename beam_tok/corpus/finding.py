@@ -21,7 +21,7 @@ _NOTES = re.compile(
 # part-*.parquet files are skipped.
 _TOKENIZER_FILES = (
     r"(tokenizer(_config)?|training|model|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
-    r"|chat_template\.jinja"
+    r"|chat_template\.jinja|tokenization_extended\.py"
 )
 _OUTPUTS = {
     ("tokenizer.json",): _TOKENIZER_FILES,

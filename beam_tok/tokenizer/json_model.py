@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from beam_tok.options import MAX_VOCAB_SIZE
+from beam_tok.tokenizer.auto_class import module_files
 from beam_tok.tokenizer.model import CONFIG_FILE, HF_FILE, Model, roles_in, to_json_bytes
 
 _USUAL_EOS_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<EOS>", "[SEP]")
@@ -50,7 +51,7 @@ class JsonModel(Model):
         return zlib.decompress(self.packed)
 
     def files(self) -> dict[str, bytes]:
-        return {CONFIG_FILE: to_json_bytes(self.config), HF_FILE: self.contents()}
+        return module_files(self.config) | {CONFIG_FILE: to_json_bytes(self.config), HF_FILE: self.contents()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
