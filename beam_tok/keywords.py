@@ -42,6 +42,7 @@ class TrainKeywords(CountKeywords, total=False):
     add: int | None
     scripts: Sequence[str]
     keep_split: bool
+    phrases: float
 
 
 class ReadKeywords(TypedDict, total=False):

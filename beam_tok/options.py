@@ -122,10 +122,12 @@ class TrainOptions(CountOptions):
     add: int | None = None
     scripts: tuple[str, ...] = ()
     keep_split: bool = False
+    phrases: float = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_extension()
+        self._check_phrases()
         require_choice("model", self.model, MODELS)
         for name in MODELS[self.model].unused_options:
             if getattr(self, name) != getattr(TrainOptions, name):
@@ -167,6 +169,14 @@ class TrainOptions(CountOptions):
         for script in self.scripts:
             if not _is_script(script):
                 raise BeamTokError(f"`scripts` takes Unicode's names, such as Thai, Hangul or Han, and not {script!r}")
+
+    def _check_phrases(self) -> None:
+        require_between("phrases", self.phrases, 0, 0.5)
+        clashes = {name: getattr(self, name) for name in ("analysers", "scripts", "keep_split")}
+        clashes |= {"merges": self.merges is not None, "vocab_size": self.vocab_size == "auto"}
+        clashes |= {"model": self.model != "bpe", "normalize": self.normalize == "nfkc"}
+        if self.phrases and (name := next(filter(clashes.get, clashes), None)):
+            raise BeamTokError(f"`phrases` cannot go with this choice of `{name}`")
 
     def to_json(self) -> dict[str, Any]:
         """The options as training.json records them."""

@@ -22,7 +22,7 @@ def parcels_of(word_counts):
 def train_on_counts(word_counts, **options):
     options = TrainOptions(**options)
     threads = Threads(workers=1, max_memory=options.max_memory, spill=None)
-    return train_on_words(threads, trainer_for(options, current_pattern()), parcels_of(word_counts), [{}])[0]
+    return train_on_words(threads, trainer_for(options, current_pattern()), [{}], parcels_of(word_counts))[0]
 
 
 def merges_of(tokenizer):

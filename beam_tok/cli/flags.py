@@ -146,6 +146,7 @@ training = _together(
     _option("--require-chars", "Give these characters ids, however rare they are.", metavar="TEXT"),
     _option("--analyse-on-encode", "Store a model that uses its analysers in encoding too.", is_flag=True),
     _option("--byte-fallback", "Spell unknown characters in bytes, not as <UNK>.", is_flag=True),
+    _option("--phrases", "Let this share of the tokens span up to four words.", type=float, metavar="SHARE"),
     _option("--base", "Extend this tokenizer, and keep all its ids.", type=click.Path(), metavar="TOKENIZER"),
     _option("--add", "How many tokens to add to --base.", type=int, metavar="N"),
     _option("--script", "With --base, learn only this script. Repeatable.", "scripts", multiple=True, metavar="NAME"),

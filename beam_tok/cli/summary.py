@@ -51,6 +51,7 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
         "characters": "characters",
         "cluster_merges": "for clusters",
         "merges": "merges",
+        "phrases": "phrases",
         "words": "words",
     }
     expected = "words" if vocabulary["words"] else "cluster_merges"
@@ -75,7 +76,7 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
 
 def _extension_lines(extension: dict[str, Any]) -> Iterator[str]:
     if extension["split_changed"]:
-        yield _line("split", "changed, so that marks stay with their letters; for llama.cpp, pass --keep-split")
+        yield _line("split", "changed, so that marks stay with their letters; llama.cpp needs --keep-split")
     if records := (comparison := extension["comparison"])["records"]:
         changed = comparison["records_changed"] / records
         yield _line("effect", f"the ids of {changed:.1%} of {records:,} sampled training records have changed")

@@ -71,7 +71,7 @@ def render(request: Request, tokenizers: list[Tokenizer], measured: Measurements
             column["comparison"] = training["extension"]["comparison"]
         elif training and (joined := model.merged_ids()):
             curves[number] = training_curve(model, training, joined)
-            first = len(joined) - training["vocabulary"]["merges"]
+            first = len(joined) - training["vocabulary"]["merges"] - training["vocabulary"].get("phrases", 0)
             merges = zip(joined[first : first + _MOST_ROWS], training["merge_counts"][first:], strict=False)
             column["merges"] = [([_text_of(tokenizer, part) for part in parts], count) for parts, count in merges]
 

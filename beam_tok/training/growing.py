@@ -13,6 +13,8 @@ from beam_tok.tokenizer.bpe.model import BpeModel
 
 
 class Growing(ABC):
+    most_words: int | None = None  # If this is set, no merge makes a token of more words.
+
     @property
     @abstractmethod
     def pieces(self) -> list[str]:

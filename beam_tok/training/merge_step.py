@@ -44,6 +44,8 @@ class Vocabulary(NamedTuple):
     made: np.ndarray  # Each row describes the merge that made the token: LEFT, RIGHT, COUNT and REPLACEMENTS.
     forbidden: np.ndarray  # These are the hashes of the texts that no merge may spell, such as special tokens.
     may_be_learnt: np.ndarray  # Two tokens are merged only if this is true for at least one of them.
+    spaces: np.ndarray  # Each row says how many spaces the token has, and whether it starts with one.
+    most_words: int
     max_length: int
 
 
@@ -85,13 +87,15 @@ def merge_until(
 @inlined
 def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
     """Record that `token` is `left` followed by `right`. Return False if such a token must not be made."""
-    widths, lengths, spellings, shifts, made, forbidden, may_be_learnt, max_length = vocabulary
+    widths, lengths, spellings, shifts, made, forbidden, may_be_learnt, spaces, most_words, max_length = vocabulary
     made[token, LEFT], made[token, RIGHT] = left, right
     widths[token] = widths[left] + widths[right]
     lengths[token] = lengths[left] + lengths[right]
     spellings[token] = spellings[left] * shifts[right] + spellings[right]
     shifts[token] = shifts[left] * shifts[right]
     allowed = lengths[token] <= max_length and (may_be_learnt[left] or may_be_learnt[right])
+    spaces[token, 0], spaces[token, 1] = spaces[left, 0] + spaces[right, 0], spaces[left, 1]
+    allowed &= spaces[token, 0] - spaces[token, 1] < most_words
     for index in range(len(forbidden)):
         allowed &= forbidden[index] != spellings[token]
     return allowed

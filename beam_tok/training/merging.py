@@ -14,6 +14,7 @@ from beam_tok.training.pair_queue import FLOOR, PAIRS, new_queue, pruned, raised
 
 _PAIRS_PER_MERGE = 4
 _STRIDE = 256  # After this many merges, the kernel returns so that Python can report progress and handle Ctrl-C.
+_SPACES = (" ", "\t", "▁")
 _HASH_BASE = 0x61C8864680B583EB
 
 
@@ -98,7 +99,11 @@ def _describe(model: Growing, size: int, max_length: int) -> Vocabulary:
     forbidden, may_be_learnt = np.fromiter(map(spelling, model.forbidden), np.uint64), np.ones(size, np.bool_)
     may_be_learnt[:known] = model.may_be_learnt()
     widths, made = np.ones(size, np.int32), np.zeros((size, 4), np.int64)
-    return Vocabulary(widths, lengths.view(np.int64), spellings, shifts, made, forbidden, may_be_learnt, max_length)
+    spaces = np.zeros((size, 2), np.int64)
+    if model.most_words:
+        spaces[:known] = [(sum(map(piece.count, _SPACES)), piece.startswith(_SPACES)) for piece in model.pieces]
+    limits = forbidden, may_be_learnt, spaces, model.most_words or 1, max_length
+    return Vocabulary(widths, lengths.view(np.int64), spellings, shifts, made, *limits)
 
 
 def _new_side(replacements: int, tokens: int) -> Side:

@@ -14,6 +14,7 @@ from beam_tok.tables.symbol_table import cut, list_pairs, symbols_of
 from beam_tok.tables.word_table import WordCounter
 from beam_tok.training.byte_level import ByteLevelTrainer
 from beam_tok.training.executor import Collection, Executor
+from beam_tok.training.extension.phrases import begin_phrases, finish_phrases
 from beam_tok.training.rounds import Training, cell_budget, choose_merges
 from beam_tok.training.trainers import Trainer, sum_totals
 
@@ -26,7 +27,7 @@ def trainer_for(options: TrainOptions, pattern: str) -> Trainer:
     return trainer(options, pattern)
 
 
-def train_on_words(executor: Executor, trainer: Trainer, words: Collection, totals: Collection) -> Collection:
+def train_on_words(executor: Executor, trainer: Trainer, totals: Collection, words: Collection) -> Collection:
     """A collection of one Tokenizer. `words` are parcels of counted words, and `totals` are dicts for `sum_totals`."""
     units = executor.tally("CountUnits", partial(_add_units, trainer), words)
     training = executor.combine("Alphabet", partial(_begin, trainer), totals, units)
@@ -36,9 +37,17 @@ def train_on_words(executor: Executor, trainer: Trainer, words: Collection, tota
     return executor.flat_map("Finish", lambda finished: [trainer.to_tokenizer(finished)], training)
 
 
-def run_round(executor: Executor, words: Collection, training: Collection, number: int) -> Collection:
+def train_on_phrases(executor: Executor, options: TrainOptions, first: Collection, phrases: Collection) -> Collection:
+    """Continue from `first`, a collection of one Tokenizer. `phrases` are parcels of counted phrases."""
+    training = executor.flat_map("BeginPhrases", partial(begin_phrases, options), first)
+    for number in range(1, ROUNDS + 1):
+        training = run_round(executor, phrases, training, number, stage="Phrase")
+    return executor.flat_map("FinishPhrases", finish_phrases, training)
+
+
+def run_round(executor: Executor, words: Collection, training: Collection, number: int, stage: str = "") -> Collection:
     """Apply the merges so far, cut the words, sample them if they do not fit, and choose more merges."""
-    name, spill = f"Round{number}", executor.spill
+    name, spill = f"{stage}Round{number}", executor.spill
     table = executor.flat_map(f"{name}Apply", partial(_apply_merges, spill), words, training)
     if 1 < number < ROUNDS:
         all_pairs = executor.tally(f"{name}CountAllPairs", _add_pairs, table)

@@ -25,7 +25,7 @@ from beam_tok.training.growing import GrowingModel
 from beam_tok.training.merging import NO_MERGES, Merges
 from beam_tok.training.rounds import Training
 
-_VOCABULARY_PARTS = ("base", "bytes", "characters", "cluster_merges", "merges", "words")
+_VOCABULARY_PARTS = ("base", "bytes", "characters", "cluster_merges", "merges", "phrases", "words")
 
 
 def sum_totals(parts: Iterable[dict[str, int]]) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """TrainBpe: records, or counted words, to a tokenizer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from typing import Any, Unpack
 
@@ -18,11 +18,12 @@ from beam_tok.report.comparison import Sample, compare
 from beam_tok.tables.parcels import Parcel
 from beam_tok.tokenizer import folder
 from beam_tok.tokenizer.tokenizer import Tokenizer
+from beam_tok.training.counting import TextRules
 from beam_tok.training.executor import Threads
 from beam_tok.training.extension.base import text_rules
+from beam_tok.training.extension.phrases import first_stage, phrase_rules
 from beam_tok.training.extension.trainer import ExtensionTrainer
-from beam_tok.training.train import train_on_words, trainer_for
-from beam_tok.training.trainers import Trainer
+from beam_tok.training.train import train_on_phrases, train_on_words, trainer_for
 from beam_tok.transforms._beam.counting import count_all, counted_with, require_same_parsing, table_of
 from beam_tok.transforms._beam.executor import BeamSteps
 from beam_tok.transforms._beam.large_arguments import PackedPattern, for_workers
@@ -30,6 +31,7 @@ from beam_tok.transforms._beam.lineage import Words
 from beam_tok.transforms._beam.runners import require_reachable, spill_folder
 from beam_tok.transforms._beam.tally import as_list
 
+_Stage = Callable[[Any, Any, Any, Any], Any]  # It is `train_on_words` or `train_on_phrases`.
 _COUNTING = tuple(field.name for field in fields(CountOptions))
 # TrainBpe may set these options even if the words are counted already.
 _OPEN_AFTER_COUNTING = {"max_memory", "specials", "special_tokens", *(f"{role}_token" for role in ROLES)}
@@ -71,31 +73,27 @@ class TrainBpe(beam.PTransform):
             folder.check_target(self.output, overwrite=self.overwrite)
         if self.options.base is None:
             words, options = self._count(inputs)
-            trainer = trainer_for(options, words.splitting["pattern"])
+            rules = TextRules.of(options, words.splitting["pattern"])
+            trainer = trainer_for(first_stage(options), words.splitting["pattern"])
         else:
-            words, trainer = self._count_for_base(inputs)
-            options = trainer.options
-        if spill := spill_folder(pipeline):
-            # A local runner spends half a second on each round, even an idle one. So locally, a single step runs all
-            # the rounds in threads.
-            workers = pipeline.options.view_as(DirectOptions).direct_num_workers
-            threads = Threads(workers=workers, max_memory=int(options.max_memory), spill=spill)
-            trained = words.totals | "Train" >> beam.FlatMap(_train_in_threads, AsIter(words.parcels), threads, trainer)
-        else:
-            trained = train_on_words(BeamSteps(int(options.max_memory)), trainer, words.parcels, words.totals)
+            base = Tokenizer.load(self.options.base)
+            options, rules = self._settle_with(base)
+            words = count_all(inputs, options, self.text_field, rules)
+            lean = for_workers(base, pipeline)
+            trainer = ExtensionTrainer(first_stage(options), rules.patterns[-1], lean, base.chat_template)
+        trained = _run("Train", options, train_on_words, trainer, words.totals, words.parcels)
+        if options.phrases:
+            phrases = count_all(inputs, options, self.text_field, phrase_rules(rules), stage="Phrase")
+            trained = _run("TrainPhrases", options, train_on_phrases, options, trained, phrases.parcels)
         if isinstance(trainer, ExtensionTrainer):
             trained |= "Compare" >> beam.Map(_with_comparison, trainer.base, AsSingleton(words.sample))
         return trained | "Save" >> beam.Map(_save, self.output, self.overwrite)
 
-    def _count_for_base(self, inputs: list[beam.PCollection]) -> tuple[Words, ExtensionTrainer]:
-        base = Tokenizer.load(self.options.base)
-        rules, size = text_rules(base, self.options), base.vocab_size + (self.options.add or 0)
-        require_between("add", self.options.add or 0, 1, MAX_VOCAB_SIZE - base.vocab_size)
-        options = replace(self.options, vocab_size=size, normalize=rules.normalize)
-        rules = rules._replace(patterns=tuple(map(PackedPattern, rules.patterns)))
-        lean = for_workers(base, inputs[0].pipeline)
-        words = count_all(inputs, options, self.text_field, rules)
-        return words, ExtensionTrainer(options, rules.patterns[-1], lean, base.chat_template)
+    def _settle_with(self, base: Tokenizer) -> tuple[TrainOptions, TextRules]:
+        rules, add = text_rules(base, self.options), self.options.add or 0
+        require_between("add", add, 1, MAX_VOCAB_SIZE - base.vocab_size)
+        options = replace(self.options, vocab_size=base.vocab_size + add, normalize=rules.normalize)
+        return options, rules._replace(patterns=tuple(map(PackedPattern, rules.patterns)))
 
     def _count(self, inputs: list[beam.PCollection]) -> tuple[Words, TrainOptions]:
         if (counted := counted_with(inputs)) is None:
@@ -111,8 +109,19 @@ class TrainBpe(beam.PTransform):
         return words, options
 
 
-def _train_in_threads(totals: dict[str, int], words: Iterable[Parcel], threads: Threads, trainer: Trainer) -> Any:
-    return train_on_words(threads, trainer, list(words), [totals])
+def _run(label: str, options: TrainOptions, stage: _Stage, settings: Any, start: Any, parcels: Any) -> beam.PCollection:
+    """Add the steps of one stage of training. `start` is a collection of one element, and `parcels` are its table."""
+    if not (spill := spill_folder(start.pipeline)):
+        return stage(BeamSteps(int(options.max_memory)), settings, start, parcels)
+    # A local runner spends half a second on each round, even an idle one. So locally, a single step runs all the rounds
+    # in threads.
+    workers = start.pipeline.options.view_as(DirectOptions).direct_num_workers
+    threads = Threads(workers=workers, max_memory=int(options.max_memory), spill=spill)
+    return start | label >> beam.FlatMap(_run_in_threads, AsIter(parcels), threads, stage, settings)
+
+
+def _run_in_threads(start: Any, parcels: Iterable[Parcel], threads: Threads, stage: _Stage, settings: Any) -> Any:
+    return stage(threads, settings, [start], list(parcels))
 
 
 def _with_comparison(extended: Tokenizer, base: Tokenizer, sample: Sample) -> Tokenizer:

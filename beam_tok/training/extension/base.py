@@ -55,7 +55,9 @@ def text_rules(base: Tokenizer, options: TrainOptions) -> TextRules:
     """How to turn the corpus into the words that the extended tokenizer will see."""
     content = read_base(base).content
     steps = read_steps(content if options.keep_split else keeping_marks(content, marks_of(options.scripts)))
-    # A base with no split has no tokens that span words, and gains none. So its words can be counted one by one.
+    if options.phrases and steps.splits_at_marks:
+        raise BeamTokError("`phrases` cannot go with this `base`, whose Metaspace step ends every word at a space")
+    # A base with no split has hardly a token that spans words, so its words can be counted one by one.
     spaces = f" {SPACE_MARK}" if steps.marks_spaces else " "
     between_spaces = f"[{spaces}]{'?' if steps.splits_at_marks else '*'}[^{spaces}]+|[{spaces}]"
     between_spaces += "" if steps.splits_at_marks else "+"

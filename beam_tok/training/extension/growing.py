@@ -30,6 +30,7 @@ class GrowingBase(Growing):
     scripts: tuple[str, ...]
     new_chars: str = ""
     merges: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    most_words: int | None = None
 
     @property
     def new_ids(self) -> int:
@@ -99,7 +100,7 @@ class GrowingBase(Growing):
         return Engine(steps.normalize, (), tables, tables.lengths, -1, whole_words=words)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return GrowingBase, (self.base, self.scripts, self.new_chars, self.merges)
+        return GrowingBase, (self.base, self.scripts, self.new_chars, self.merges, self.most_words)
 
 
 @cache

@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from beam_tok.errors import BeamTokError
 from beam_tok.text.pattern import spell_ranges
 from beam_tok.text.properties import find_ranges, ranges_of
-from beam_tok.tokenizer.pretrained.steps import GPT2_PATTERN, flattened
+from beam_tok.training.extension.splits import with_patterns
 
 _LETTER = r"\p{L}"
 _SET_OR_ESCAPE = re.compile(r"\[(?:\\.|[^]\\])*]|\\p\{L}|\\.")
@@ -34,20 +33,8 @@ def marks_near(marks: set[int], used: Iterable[str]) -> set[int]:
 
 def keeping_marks(content: dict[str, Any], marks: set[int]) -> dict[str, Any]:
     """A tokenizer.json whose split counts these marks as letters. It is `content` itself if nothing needs to change."""
-    old, spelled = flattened(content.get("pre_tokenizer"), "pretokenizers"), spell_ranges(ranges_of(marks))
-    new = [changed for step in old for changed in _step_keeping(step, spelled)] if marks else old
-    return content if new == old else content | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": new}}
-
-
-def _step_keeping(step: dict[str, Any], marks: str) -> list[dict[str, Any]]:
-    if step["type"] == "Split" and "Regex" in step["pattern"]:
-        return [step | {"pattern": {"Regex": _pattern_keeping(step["pattern"]["Regex"], marks)}}]
-    if step["type"] != "ByteLevel" or not step.get("use_regex", True):
-        return [step]
-    if step["add_prefix_space"]:  # After a separate Split step, this would put a space before every word.
-        raise BeamTokError("this `base` has add_prefix_space, so its split cannot be changed: pass `keep_split`")
-    split = {"type": "Split", "pattern": {"Regex": GPT2_PATTERN}, "behavior": "Isolated", "invert": False}
-    return [*_step_keeping(split, marks), step | {"use_regex": False}]
+    spelled = spell_ranges(ranges_of(marks))
+    return with_patterns(content, lambda pattern: _pattern_keeping(pattern, spelled)) if marks else content
 
 
 def _pattern_keeping(pattern: str, marks: str) -> str:

@@ -68,31 +68,45 @@ def table_of(rows: beam.PCollection, options: CountOptions) -> Words:
 
 
 def count_all(
-    inputs: list[beam.PCollection], options: CountOptions, text_field: str, base_rules: TextRules | None = None
+    inputs: list[beam.PCollection],
+    options: CountOptions,
+    text_field: str,
+    rules: TextRules | None = None,
+    stage: str = "",
 ) -> Words:
+    """`rules` replace those that the options imply. A second count in one transform needs a `stage`, for its labels."""
     pipeline, upstream = inputs[0].pipeline, [words_upstream(rows) for rows in inputs]
     earlier = [words for found in upstream for words in found]
     if all(upstream) and text_field != "text":
         raise BeamTokError("these words are counted already, so `text_field` does not apply")
-    splitting = _agree_on_splitting(earlier, options, base_rules)
+    if rules and earlier:
+        raise BeamTokError(f"{earlier[0].name} holds counts, but `base` and `phrases` split text anew: give the text")
+    splitting = _agree_on_splitting(earlier, options)
     sources = []
     for number, (rows, found) in enumerate(zip(inputs, upstream, strict=True)):
         if not rows.is_bounded:
             raise BeamTokError("words can be counted only in a bounded collection, not in a stream")
-        label = f"Gather{number}"
+        label = f"{stage}Gather{number}"
         sources += [_word_batches(rows, found, label)] if found else _text_batches(rows, options, text_field, label)
-    sources = [in_global_window(batches, f"Unwindow{number}") for number, batches in enumerate(sources)]
+    sources = [in_global_window(batches, f"{stage}Unwindow{number}") for number, batches in enumerate(sources)]
 
     weights: Any = {name: (name, factor) for name, factor in options.weights}
     if weights and not options.weight_field:
         paths = [(absolute(name), name, factor) for name, factor in options.weights]
-        weights = beam.pvalue.AsSingleton(pipeline | beam.Impulse() | "Weigh" >> beam.Map(_weigh_files, paths))
-    rules = base_rules or TextRules.of(options, splitting["pattern"])
+        weights = beam.pvalue.AsSingleton(
+            pipeline | f"{stage}BeginWeigh" >> beam.Impulse() | f"{stage}Weigh" >> beam.Map(_weigh_files, paths)
+        )
+    sample = draw_sample(sources) if rules and not stage else None
+    rules = rules or TextRules.of(options, splitting["pattern"])
     tally = Tally(_add_words, options, rules, weights, max_memory=int(options.max_memory), finish=unscaled)
-    parcels, notes = tuple(sources) | "Words" >> tally
+    parcels, notes = tuple(sources) | f"{stage}Words" >> tally
     sides = map(beam.pvalue.AsIter, [*notes, *(words.totals for words in earlier)])
-    totals = pipeline | "BeginTotals" >> beam.Impulse() | "Totals" >> beam.Map(_check_and_sum, options, *sides)
-    return Words("the output of CountWords", splitting, totals, options, parcels, base_rules and draw_sample(sources))
+    totals = (
+        pipeline
+        | f"{stage}BeginTotals" >> beam.Impulse()
+        | f"{stage}Totals" >> beam.Map(_check_and_sum, options, *sides)
+    )
+    return Words("the output of CountWords", splitting, totals, options, parcels, sample)
 
 
 def require_same_parsing(words: Words, options: CountOptions) -> None:
@@ -126,9 +140,7 @@ def _word_batches(rows: beam.PCollection, upstream: list[Words], label: str) -> 
     return gather(rows, to_batch, lambda _element: 64, label)
 
 
-def _agree_on_splitting(earlier: list[Words], options: CountOptions, base_rules: TextRules | None) -> dict[str, Any]:
-    if base_rules and earlier:
-        raise BeamTokError(f"{earlier[0].name} holds counts, but a `base` splits text in its own way: give the text")
+def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str, Any]:
     # The launcher fixes the word split, so that workers with another version of `regex` cannot disagree.
     # Stored counts bring their own split, so that they stay usable when Unicode grows.
     pattern: str | None = BYTE_LEVEL_PATTERN if options.byte_level else current_pattern()
