@@ -188,3 +188,21 @@ def test_a_dataset_that_the_library_began_carries_on(name, tmp_path):
     assert rows_of(tmp_path / "mixed") == rows_of(tmp_path / "old")
     unknown = [json_in(tmp_path / f"{name}/_manifest.json")["totals"]["fallback"] for name in ("old", "mixed")]
     assert unknown[0] == unknown[1]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_few_irregular_merges_among_regular_ones(seed, tmp_path):
+    rng, tokens, merges = random.Random(seed), list("abc"), []
+    while len(merges) < 25:
+        if "".join(pair := rng.choices(tokens, k=2)) not in tokens and len("".join(pair)) < 7:
+            merges.append(pair)
+            tokens.append("".join(pair))
+    for _ in range(3):
+        merges.insert(rng.randrange(25), merges.pop(rng.randrange(25)))
+    vocab = {token: index for index, token in enumerate([*tokens, "<unk>"])}
+    library = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, list(map(tuple, merges)), unk_token="<unk>"))
+    library.decoder = decoders.Fuse()
+    library.save(str(tmp_path / "tokenizer.json"))
+    ours, texts = Tokenizer.load(tmp_path), ["".join(rng.choices("abc", k=rng.randrange(14))) for _ in range(1000)]
+    assert ours.model.engine_name == "beam_tok"
+    assert ours.encode_batch(texts) == [row.ids for row in library.encode_batch(texts)]

@@ -3,7 +3,8 @@
 A row of tokens is a word's encoding exactly when each two neighbours would stay apart if they were encoded alone. So
 the search takes the longest token that stays apart from the one before it, and steps back where there is none.
 
-That holds only if each token ranks after its two halves. For any other vocabulary, words are merged by rank.
+That holds only if each token ranks after its two halves. Llama 3 and Mistral have a few *irregular* tokens that do not.
+A word that holds the text of one is merged by rank instead. In any other word, such a token can never be made.
 """
 
 from typing import NamedTuple
@@ -26,7 +27,8 @@ class Tables(NamedTuple):
     """A vocabulary, laid out for the kernels. Tokens here are `Pieces`. Nothing writes to it, so threads share it."""
 
     symbol_table: np.ndarray  # The piece for each code point, or for each byte.
-    trie: np.ndarray  # This is empty if words must be merged by rank.
+    trie: np.ndarray
+    irregular: np.ndarray  # A trie of only the irregular tokens. It is empty if there are none.
     merged: PairMap  # From (left, right) to the token that joins them.
     merged_sieve: np.ndarray  # A quick first test for the same pairs.
     seams: np.ndarray  # A sieve of the pairs of symbols that stand side by side in some token.
@@ -61,15 +63,18 @@ def build_tables(pieces: Pieces, *, first_byte_id: int = 0, ids: tuple[np.ndarra
     lengths = np.fromiter(map(len, pieces.texts), np.int32)
     lengths[:first] = 1
     numbers, spelled = np.arange(len(lengths), dtype=np.int32), symbol_table[code_points("".join(pieces.texts[first:]))]
-    is_in_order = (merges < numbers[first:, None]).all()
-    trie, shorter = build_trie(spelled, lengths, first) if is_in_order else np.empty((2, 0), np.int32)
+    (trie, shorter), irregular = build_trie(spelled, lengths, first), np.empty(0, np.int32)
+    if (is_irregular := (merges > numbers[first:, None]).any(1)).any():
+        own_lengths = np.concatenate((lengths[:first], lengths[first:][is_irregular]))
+        irregular, _ = build_trie(spelled[np.repeat(is_irregular, lengths[first:])], own_lengths, first)
     lefts, rights = np.zeros((2, len(lengths)), np.int32)
     lefts[first:], rights[first:] = merges.T
     merged = pair_map(pair_keys(merges), room=len(merges), first_value=first)
     seams = (np.cumsum(lengths[first:]) - lengths[rights[first:]]).astype(np.int64)
     sieves = sieve_of(lefts[first:], rights[first:]), sieve_of(spelled[seams - 1], spelled[seams])
-    tables = Tables(symbol_table, trie, merged, *sieves, lefts, rights, shorter, lengths, numbers, first_byte_id, *ids)
-    if is_in_order and (token := _first_unreachable(tables)):
+    by_token = lefts, rights, shorter, lengths, numbers
+    tables = Tables(symbol_table, trie, irregular, merged, *sieves, *by_token, first_byte_id, *ids)
+    if not len(irregular) and (token := _first_unreachable(tables)):
         raise ValueError(f"its merges can never make the token {pieces.texts[token]!r}")
     return tables
 
@@ -80,13 +85,11 @@ def encode_word(
 ) -> int:
     """Write the ids of `data[start:end]` from `ids[written]` on, and return where they end."""
     length = _read_symbols(tables.symbol_table, scratch, data, start, end)
-    if len(tables.trie):
-        tokens, count = scratch.tokens, _search(tables, scratch, length)
+    if len(tables.irregular) and _holds_token(tables.irregular, scratch.symbols, length):
+        count, _ = merge_by_rank(scratch.symbols, length, tables.merged, tables.numbers, scratch.links)
+        tokens = scratch.symbols
     else:
-        tokens, count = (
-            scratch.symbols,
-            merge_by_rank(scratch.symbols, length, tables.merged, tables.numbers, scratch.links)[0],
-        )
+        tokens, count = scratch.tokens, _search(tables, scratch, length)
 
     at, position, chars_passed = start, 0, 0
     for index in range(count):
@@ -107,6 +110,14 @@ def encode_word(
             written += 1
         position += tables.lengths[ix(token)]
     return written
+
+
+@inlined
+def _holds_token(trie: np.ndarray, symbols: np.ndarray, length: int) -> bool:
+    for at in range(length - 1):  # noqa: SIM110
+        if longest_token(trie, symbols, at) != symbols[ix(at)]:
+            return True
+    return False
 
 
 @inlined
