@@ -4,6 +4,7 @@ docs/reference.md explains each option. This module imports nothing heavy, so th
 """
 
 import codecs
+import math
 import os
 import re
 from dataclasses import dataclass, fields
@@ -152,9 +153,10 @@ class TrainOptions(CountOptions):
                 raise BeamTokError(f"`vocab_size` must be a whole number or auto, not {self.vocab_size!r}")
         elif self.vocab_size is not None:
             smallest = 2 * (len(self.all_special_tokens) + 1) + 256 * (self.byte_fallback or self.byte_level)
-            if self.vocab_size < smallest:
+            smallest = math.ceil(smallest / (1 - self.phrases))  # The stage before the phrases needs that many.
+            if self.vocab_size < smallest and self.base is None:
                 raise BeamTokError(f"`vocab_size` {self.vocab_size} is too small: the least is {smallest}")
-            require_between("vocab_size", self.vocab_size, smallest, MAX_VOCAB_SIZE)
+            require_between("vocab_size", self.vocab_size, 1, MAX_VOCAB_SIZE)
 
     def _check_extension(self) -> None:
         _set(self, "scripts", _as_tuple(self.scripts))

@@ -88,3 +88,9 @@ def test_clashing_options_are_refused(options):
 def test_on_workers_in_other_processes():
     remote = train_files(SAMPLE, ["--direct_running_mode=multi_processing", "--direct_num_workers=2"], phrases=0.25)
     assert remote.training == train_files(SAMPLE, phrases=0.25).training
+
+
+def test_the_least_size_that_the_error_names_works():
+    with pytest.raises(BeamTokError, match="300 is too small: the least is 355"):
+        train(["a"], phrases=0.25, vocab_size=300, byte_fallback=True)
+    assert 256 < train(TEXTS, phrases=0.25, vocab_size=355, byte_fallback=True).vocab_size <= 355

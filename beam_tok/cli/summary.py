@@ -64,18 +64,22 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
     yield _line("vocabulary", f"{vocabulary['size']:,} = {division}")
     if vocabulary["short_by"]:
         what = "word" if vocabulary["words"] else "pair"
-        cause = f"too little text, as no further {what} occurs {options['min_frequency']} times"
+        times = "at all" if options["min_frequency"] == 1 else f"{options['min_frequency']} times"
+        scope = f" in {' or '.join(options['scripts'])} (ASCII does not count)" if options["scripts"] else ""
+        cause = f"too little text{scope}, as no further {what} occurs {times}"
         sampled = training["rounds"] and not training["rounds"][-1]["exact"]
         yield _line("", f"{vocabulary['short_by']:,} fewer than asked: {'the sample ran out' if sampled else cause}")
     if any(not own["exact"] for own in training["rounds"]):
         yield _line("merges", _how_chosen(training["rounds"]))
     if "extension" in training:
-        yield from _extension_lines(training["extension"])
+        yield from _extension_lines(training["extension"], has_phrases=bool(options["phrases"]))
     yield _line("tokenizer", training["path"])
 
 
-def _extension_lines(extension: dict[str, Any]) -> Iterator[str]:
-    if extension["split_changed"]:
+def _extension_lines(extension: dict[str, Any], *, has_phrases: bool) -> Iterator[str]:
+    if extension["split_changed"] and has_phrases:
+        yield _line("split", "changed, so that tokens can span words; llama.cpp cannot load this tokenizer")
+    elif extension["split_changed"]:
         yield _line("split", "changed, so that marks stay with their letters; llama.cpp needs --keep-split")
     if records := (comparison := extension["comparison"])["records"]:
         changed = comparison["records_changed"] / records

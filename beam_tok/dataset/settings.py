@@ -71,8 +71,8 @@ class Settings(NamedTuple):
     def require_same(self, dataset: str, wanted: dict[str, Any]) -> None:
         """Raise an error if a setting in `wanted` differs from the dataset's.
 
-        `wanted` may leave settings out. Before the input is read, the types are unknown, so its `columns` is then only
-        a sorted list of names.
+        `wanted` may leave settings out. Column types are unknown until the input is read, so `wanted["columns"]` may be
+        just a sorted list of names.
         """
         for name, value in wanted.items():
             found = sorted(self.columns) if isinstance(value, list) else self.shared[name]

@@ -112,7 +112,7 @@ def find_suspects(texts: Texts, classes: np.ndarray, edges: np.ndarray) -> int:
 
 @inlined
 def _surely_stable(data: np.ndarray, block: int) -> int:
-    """A bit for each character of the block whose bytes alone show that its class is 0.
+    """A bit mask of the block's characters that normalisation surely leaves alone, judging by their bytes.
 
     That covers most ideographs, Hangul syllables and Thai letters, and saves looking them up.
     """

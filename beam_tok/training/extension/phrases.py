@@ -26,7 +26,7 @@ _NUMBERS_AS_OURS = r" ?\p{N}{1,3}|[\r\n]+"
 
 def first_stage(options: TrainOptions) -> TrainOptions:
     """The options for the stage that trains on words. It leaves the phrases' share of the new ids free."""
-    left_free = round(options.phrases * (options.add or options.most_tokens))
+    left_free = int(options.phrases * (options.add or options.most_tokens))
     return replace(options, vocab_size=options.most_tokens - left_free, phrases=0) if left_free else options
 
 
