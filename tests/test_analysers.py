@@ -19,6 +19,7 @@ def everywhere(text):
     return range(len(text) + 1)
 
 
+@pytest.mark.slow
 def test_korean_with_or_without_spaces():
     assert words("나는 학교에 갔다", "korean") == ["나", "는", " 학교", "에", " 갔", "다"]
     assert words("나는학교에갔다", "korean") == ["나", "는", "학교", "에", "갔", "다"]
@@ -41,12 +42,14 @@ def test_cuts_alter_nothing_and_keep_clusters_whole(analyser):
         assert cut_clusters == [cluster for word in words(text) for cluster in reference.clusters(word)]
 
 
+@pytest.mark.slow
 def test_words_with_an_analyser_lose_only_the_unseen_stems():
     lines = ["나는 집에 가서 빵을 먹었다"] * 2
     tokens = train(lines, model="word", analysers="korean").tokenize_with_offsets("나는 학교에 가서 밥을 먹었다")
     assert [(start, end) for token, _, start, end in tokens if token == "<UNK>"] == [(3, 5), (10, 11)]
 
 
+@pytest.mark.slow
 def test_by_default_it_shapes_training_only():
     lines = ["학교에", "학교를", "학교가"] * 3
     assert "학교에" in train(lines).vocab

@@ -89,6 +89,7 @@ def test_a_table_that_never_fits_is_sampled_and_says_so(tmp_path):
     assert "too little text" not in summary
 
 
+@pytest.mark.slow
 def test_temp_files_go_after_success_and_after_failure(tmp_path):
     (temp := tmp_path / "temp").mkdir()
     write_jsonl(tmp_path / "in/good.jsonl", ({"text": text} for text in phrases(1, 3000)))

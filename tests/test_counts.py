@@ -30,6 +30,7 @@ def test_counts_are_plain_parquet(thai_counts):
     assert {row["word"]: row["count"] for row in pq.read_table(thai_counts).to_pylist()} == expected
 
 
+@pytest.mark.slow
 def test_any_mix_of_counts_and_text_trains_as_the_text_does(thai_counts, tmp_path):
     cli("count", SAMPLE / "ko.txt", "-o", tmp_path / "days/ko")
     cli("train", thai_counts, tmp_path / "days/*", SAMPLE / "en.jsonl", "-o", tmp_path / "mixed", "--unit", "grapheme")

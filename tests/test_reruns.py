@@ -113,6 +113,7 @@ def test_kept_columns_keep_their_type_from_day_to_day(encode, tmp_path):
         encode(shard(tmp_path / "4.jsonl", "d", score="high"), *keep)
 
 
+@pytest.mark.slow
 def test_run_reuses_its_tokenizer_and_ignores_its_own_output(tmp_path):
     shutil.copytree(SAMPLE, tmp_path, dirs_exist_ok=True)
     first = command("run", tmp_path, "-o", tmp_path / "out", "--vocab-size", 400)

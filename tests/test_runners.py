@@ -112,6 +112,7 @@ def test_workers_in_containers_are_sent_the_package():
     assert packages("--sdk_container_image=mine") == packages("--environment_type=LOOPBACK") == []
 
 
+@pytest.mark.slow
 def test_the_wheel_for_workers_installs_and_runs(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--target", tmp_path / "site"]
     subprocess.run([*pip, pack_wheel(str(tmp_path))], check=True)

@@ -45,6 +45,7 @@ def corpus(tmp_path):
 
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("gap", [1, 2])
+@pytest.mark.slow
 def test_reading_encoding_and_writing(gap, step, corpus, tokenizer, tmp_path):
     def stored(name, *where):
         kept = ("n",) if step == "Shuffle" else ("meta", "n")
