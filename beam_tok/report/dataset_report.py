@@ -17,11 +17,11 @@ from beam_tok.dataset.manifest import Manifest
 from beam_tok.dataset.update import Update
 from beam_tok.report.measuring import Measurer
 from beam_tok.report.page import Request, render, version_of
+from beam_tok.report.usage import TOTALS
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
 _SAMPLE_SIZE, _INSPECTED_SIZE = 16 << 20, 2 << 20  # Both sizes are in bytes of text.
 _LEAST_SLICES, _MOST_SLICES = 16, 500
-_TOTALS = ("records", "characters", "tokens", "unk", "fallback")  # This is the order that `Usage` has them in.
 
 
 def write_dataset_report(manifest: Manifest, tokenizer: Tokenizer, request: Request, update: Update) -> None:
@@ -46,6 +46,6 @@ def write_dataset_report(manifest: Manifest, tokenizer: Tokenizer, request: Requ
     (usage,) = measured.usages
     usage.by_source.clear()
     for shard in (shard for shard in manifest["shards"] if shard["records"]):
-        usage.by_source[shard["source"]] += [shard[name] for name in _TOTALS]
+        usage.by_source[shard["source"]] += [shard[name] for name in TOTALS]
     usage.unknown = Counter(manifest["unknown_characters"])
     storage.write(request.path, render(request, [tokenizer], measured))

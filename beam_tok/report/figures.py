@@ -5,7 +5,8 @@ import json
 import re
 from typing import Any
 
-_TOTALS = ("records", "characters", "tokens", "unk", "fallback")
+from beam_tok.report.usage import TOTALS
+
 _BY_SCRIPT = ("characters", "tokens", "unknown", "inside_cluster")
 _COPIED = ("name", "size", "options", "vocabulary_by_script", "longest_tokens", "shared_tokens", "unused", "comparison")
 
@@ -16,8 +17,8 @@ def figures_of(content: dict[str, Any]) -> list[dict[str, Any]]:
     for number, column in enumerate(content["columns"]):
         own = {name: column[name] for name in _COPIED if name in column}
         if "totals" in column:
-            own |= dict(zip(_TOTALS, column["totals"], strict=True))
-            for key, rows, names in (("by_script", "scripts", _BY_SCRIPT), ("by_input", "sources", _TOTALS)):
+            own |= dict(zip(TOTALS, column["totals"], strict=True))
+            for key, rows, names in (("by_script", "scripts", _BY_SCRIPT), ("by_input", "sources", TOTALS)):
                 own[key] = {label: dict(zip(names, counts[number], strict=True)) for label, counts in content[rows]}
         figures.append(own)
     return figures

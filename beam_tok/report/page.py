@@ -19,9 +19,8 @@ from beam_tok.report.figures import figures_of
 from beam_tok.report.inspection import SCRIPTS, Inspection
 from beam_tok.report.measuring import Measurements
 from beam_tok.report.usage import Usage, totals
-from beam_tok.report.vocabulary import describe_vocabularies
+from beam_tok.report.vocabulary import describe_vocabularies, reserved_tokens
 from beam_tok.text.texts import Texts
-from beam_tok.tokenizer.model import BYTE_TOKENS
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
 _MARK = b'<meta name="generator" content="beam_tok'
@@ -124,7 +123,7 @@ def _grouping(sources: Collection[str]) -> Callable[[str], str]:
 
 def _usage_of(tokenizer: Tokenizer, usage: Usage, with_text: bool) -> dict[str, Any]:
     tokens = tokenizer.model.tokens
-    reserved = {"", *BYTE_TOKENS, *(token.content for token in tokenizer.model.added_tokens if token.special)}
+    reserved = reserved_tokens(tokenizer)
     unused = [index for index in np.flatnonzero(usage.uses == 0).tolist() if tokens[index] not in reserved]
     unknown = sorted(usage.unknown.items(), key=lambda item: (-item[1], item[0]))
     return {

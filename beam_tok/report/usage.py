@@ -10,12 +10,13 @@ from beam_tok.jit.intrinsics import ix
 from beam_tok.jit.kernels import kernel
 
 LENGTH_BINS = 33  # Bin 0 counts empty records. Bin n counts records of 2**(n - 1) to 2**n - 1 tokens.
+TOTALS = ("records", "characters", "tokens", "unk", "fallback")  # The last counts characters spelled in bytes.
 _UNKNOWN_KEPT = 200
 
 
 def totals() -> np.ndarray:
-    """Five totals that start at zero: records, characters, tokens, <UNK> tokens, and characters spelled in bytes."""
-    return np.zeros(5, np.int64)
+    """A zero for each of TOTALS."""
+    return np.zeros(len(TOTALS), np.int64)
 
 
 @dataclass

@@ -12,20 +12,24 @@ _LONGEST_SHOWN = 12
 _NO_SCRIPT = "Special tokens and bytes"
 
 
+def reserved_tokens(tokenizer: Tokenizer) -> set[str]:
+    """The tokens that stand for no text of their own: special tokens, byte tokens, and "" for an id that is unused."""
+    return {"", *BYTE_TOKENS, *(token.content for token in tokenizer.model.added_tokens if token.special)}
+
+
 def token_texts(tokenizer: Tokenizer) -> list[str | None]:
     """The text of each id, or None for a special token or one that holds part of a character.
 
     Texts can be compared between tokenizers, and spellings cannot: " the" may be spelled "Ġthe" or "▁the".
     """
-    model = tokenizer.model
-    reserved = {"", *BYTE_TOKENS, *(token.content for token in model.added_tokens if token.special)}
+    reserved = reserved_tokens(tokenizer)
 
     def text_of(index: int) -> str | None:
         # Some tokenizers drop a space at the start of the text, so the token is decoded after a copy of itself.
         text = tokenizer.decode([index, index])[len(tokenizer.decode([index])) :]
         return text if text and "\ufffd" not in text else None
 
-    return [None if token in reserved else text_of(index) for index, token in enumerate(model.tokens)]
+    return [None if token in reserved else text_of(index) for index, token in enumerate(tokenizer.model.tokens)]
 
 
 def describe_vocabularies(tokenizers: list[Tokenizer]) -> list[dict[str, Any]]:

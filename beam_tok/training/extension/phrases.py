@@ -21,7 +21,7 @@ from beam_tok.training.rounds import Training
 MOST_WORDS = 4
 # A phrase runs up to a number, or to the space before one, or else to the end of its line.
 _PHRASE = r"(?:[^\p{N}\r\n ]| (?!\p{N}))+[\r\n]*"
-_NUMBERS_AS_OURS = r" ?\p{N}{1,3}|[\r\n]+"
+_PHRASES_AND_OUR_NUMBERS = _PHRASE + r"| ?\p{N}{1,3}|[\r\n]+"
 
 
 def first_stage(options: TrainOptions) -> TrainOptions:
@@ -33,7 +33,7 @@ def first_stage(options: TrainOptions) -> TrainOptions:
 def phrase_rules(rules: TextRules) -> TextRules:
     """The rules for counting phrases, given those for counting words."""
     patterns = tuple(map(_widened, rules.patterns))
-    return rules._replace(patterns=(f"{_PHRASE}|{_NUMBERS_AS_OURS}",) if patterns == rules.patterns else patterns)
+    return rules._replace(patterns=(_PHRASES_AND_OUR_NUMBERS,) if patterns == rules.patterns else patterns)
 
 
 def begin_phrases(options: TrainOptions, first: Tokenizer) -> list[Training]:
@@ -73,5 +73,5 @@ def _with_phrases(extension: dict[str, Any], phrases: list[dict[str, Any]]) -> d
 def _widened(pattern: str) -> str:
     """Numbers are still split as they were, so that the tokens for them stay in use."""
     if is_our_pattern(pattern):
-        return f"{_PHRASE}|{_NUMBERS_AS_OURS}"
+        return _PHRASES_AND_OUR_NUMBERS
     return f"{_PHRASE}|{pattern}" if r"\p{L}" in pattern else pattern
