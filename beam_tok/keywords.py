@@ -46,11 +46,13 @@ class TrainKeywords(CountKeywords, total=False):
 
 
 class ReadKeywords(TypedDict, total=False):
-    text_field: str
+    text_field: str | Sequence[str]
     id_field: str
     keep_columns: Sequence[str]
     format: str | None
     record: Literal["line", "paragraph", "file"]
     encoding: str
+    separator: str | None
+    quoting: Literal["standard", "none"] | None
     max_record_size: int | str
     max_reject_rate: float

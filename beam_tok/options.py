@@ -36,6 +36,7 @@ UNITS = ("char", "grapheme", "cluster")
 NORMALISATIONS = ("nfc", "none", "nfkc")
 ANALYSERS = ("korean", "thai")
 RECORDS = ("line", "paragraph", "file")
+QUOTINGS = ("standard", "none")
 SPECIALS = ("text", "parse")
 ROLES = ("unk", "bos", "eos", "pad")
 TOKEN_COLUMNS = ("id", "token_ids", "token_count", "unk_count", "fallback_count", "char_count", "source")
@@ -199,16 +200,21 @@ class TrainOptions(CountOptions):
 class ReadOptions:
     """The options that decide how files become records."""
 
-    text_field: str = "text"
+    text_field: Any = "text"  # Several fields, whose texts are joined, are kept as a tuple.
     id_field: str = "id"
     keep_columns: tuple[str, ...] = ()
     format: str | None = None
     record: str = "line"
     encoding: str = "utf-8"
+    separator: str | None = None
+    quoting: str | None = None
     max_record_size: int | str = "256M"
     max_reject_rate: float = 0.01
 
     def __post_init__(self) -> None:
+        if not (names := _as_tuple(self.text_field)):
+            raise BeamTokError("`text_field` must name at least one field")
+        _set(self, "text_field", names if len(names) > 1 else names[0])
         _set(self, "keep_columns", check_kept(self.keep_columns, self.text_field))
         _set(self, "max_record_size", parse_size("max_record_size", self.max_record_size))
         try:
@@ -219,6 +225,14 @@ class ReadOptions:
         require_choice("record", self.record, RECORDS)
         require_between("max_record_size", int(self.max_record_size), 1, 1 << 30)
         require_between("max_reject_rate", self.max_reject_rate, 0, 1)
+        require_choice("quoting", self.quoting or QUOTINGS[0], QUOTINGS)
+        _set(self, "separator", "\t" if self.separator in ("tab", "\\t") else self.separator)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise BeamTokError(f"`separator` must be one character, or tab, and not {self.separator!r}")
+
+    @property
+    def text_fields(self) -> tuple[str, ...]:
+        return _as_tuple(self.text_field)
 
 
 @dataclass(frozen=True, kw_only=True)

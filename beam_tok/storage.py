@@ -136,8 +136,9 @@ def open_to_read(path: str) -> BinaryIO:
 class NewFile:
     """A file being written. It keeps a checksum of its bytes, and once `close` returns, they survive a power cut."""
 
-    def __init__(self, path: str, *, shown_as: str | None = None) -> None:
-        self.path, self.size, self.closed = path, 0, False
+    def __init__(self, path: str, *, shown_as: str | None = None, durable: bool = True) -> None:
+        """A temp file need not be `durable`, which saves waiting for the disk."""
+        self.path, self.size, self.closed, self._durable = path, 0, False, durable
         self._hash, self._shown_as = xxhash.xxh3_128(), shown_as or path
         if is_remote(path):
             with _file_system(path) as remote:
@@ -159,7 +160,7 @@ class NewFile:
     def close(self) -> None:
         self.closed = True
         with naming(self._shown_as), self._file:
-            if not is_remote(self.path):
+            if self._durable and not is_remote(self.path):
                 self._file.flush()
                 os.fsync(self._file.fileno())
 

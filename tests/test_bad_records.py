@@ -116,5 +116,5 @@ def test_an_endless_line_is_turned_away(monkeypatch, tmp_path):
 
 
 def test_a_json_array_is_explained(tmp_path):
-    path = saved(tmp_path, "a.json", json.dumps(RECORDS, indent=1).encode())
+    path = saved(tmp_path, "a.jsonl", json.dumps(RECORDS, indent=1).encode())
     assert "each line must be one object" in error_of("train", path, "-o", tmp_path / "out")

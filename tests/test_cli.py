@@ -86,7 +86,7 @@ def test_a_terminal_shows_progress(tmp_path):
         ("train a.txt -o t --vocab-size 5", "--vocab-size 5 is too small"),
         ("train a.txt -o t --vocab-size 50 --merges 3", "not both"),
         ("train a.txt -o t --special-token x", "two or more characters"),
-        ("train table.csv -o t", "table.csv is not in a supported format"),
+        ("train table.dat -o t", "table.dat: it is not in a supported format"),
         ("encode a.txt -t cut -o d", "tokenizer.json is damaged"),
         ("encode a.txt -t nowhere -o d", "no tokenizer at"),
         ("encode a.txt -t good -o cut", "is not a dataset"),
@@ -101,7 +101,7 @@ def test_mistakes_get_one_clear_line(args, message, tokenizer, tmp_path):
     tokenizer.save(tmp_path / "good")
     tokenizer.save(tmp_path / "cut")
     os.truncate(tmp_path / "cut/tokenizer.json", 1000)
-    for name, content in {"a.txt": "abab", "blank.txt": "\n \n", "table.csv": "a,b"}.items():
+    for name, content in {"a.txt": "abab", "blank.txt": "\n \n", "table.dat": "a,b"}.items():
         (tmp_path / name).write_text(content)
     write_jsonl(tmp_path / "other.jsonl", [{"title": "a", "body": "b"}])
     assert message in error_of(*args.split(), cwd=tmp_path)

@@ -27,8 +27,8 @@ def test_the_summary_says_what_was_skipped(tokenizer_folder, tmp_path):
 
 
 def test_an_option_that_is_given_twice_is_refused(tmp_path):
-    twice = ["--text-field", "title", "--text-field", "body"]
-    assert "--text-field is given more than once" in error_of("train", SAMPLE, "-o", tmp_path, *twice, code=2)
+    twice = ["--id-field", "title", "--id-field", "body"]
+    assert "--id-field is given more than once" in error_of("train", SAMPLE, "-o", tmp_path, *twice, code=2)
 
 
 @pytest.mark.parametrize(

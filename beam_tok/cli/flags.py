@@ -12,6 +12,7 @@ from beam_tok.options import (
     DEFAULT_VOCAB_SIZE,
     MODELS,
     NORMALISATIONS,
+    QUOTINGS,
     RECORDS,
     ROLES,
     SPECIALS,
@@ -178,11 +179,18 @@ counting = _together(
 )
 
 reading = _together(
-    _option("--text-field", "The field or column that holds the text.", metavar="NAME"),
+    _option(
+        "--text-field",
+        "The text's field, or a path such as a.b. Repeat to join.",
+        multiple=True,
+        metavar="NAME",
+    ),
     _option("--id-field", "The field or column that holds the record's id.", metavar="NAME"),
     _option("--format", "Read all inputs in this format, whatever their names.", type=click.Choice(list(FORMATS))),
     _option("--record", "What a record of plain text is.", type=click.Choice(RECORDS)),
-    _option("--encoding", "The character encoding of text and JSON Lines, such as cp874 or utf-16.", metavar="NAME"),
+    _option("--encoding", "The character encoding of text, JSON and tables, such as cp874 or utf-16.", metavar="NAME"),
+    _option("--separator", "What stands between the cells of CSV or TSV.", metavar="CHAR|tab"),
+    _option("--quoting", "Whether quotation marks in CSV or TSV enclose cells.", type=click.Choice(QUOTINGS)),
     _option("--max-record-size", "Reject larger records.", metavar="SIZE"),
     _option("--max-reject-rate", "Fail a file with a larger share of bad records.", type=float, metavar="R"),
 )

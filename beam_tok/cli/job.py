@@ -11,7 +11,11 @@ from beam_tok.cli.flags import chosen
 from beam_tok.cli.process import DRIFTED, STARTED
 from beam_tok.cli.terminal import Phase, announce_compiling, note, say
 from beam_tok.corpus.finding import absolute, find_files
+from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.pipes import copy_pipe, is_pipe
+from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
+from beam_tok.temp_folders import TempFolder
 
 Given = dict[str, Any]  # This holds the command's options by name.
 
@@ -26,7 +30,8 @@ class Job:
         self.reading = chosen(ReadOptions, given)
         self.is_local = True
         self._pipeline, self._has_steps = None, False
-        inputs = [absolute(name) for name in given["inputs"]]
+        self._copies: list[TempFolder] = []
+        inputs = [self._copy_of(name) if is_pipe(name) else absolute(name) for name in given["inputs"]]
         # Beam's options also say how to reach object stores, so the pipeline must exist before any input is looked at.
         if given["beam_args"]:
             from beam_tok.transforms._beam.runners import is_local, require_reachable
@@ -40,6 +45,16 @@ class Job:
         self.clean_ups: list[Callable[[], None]] = []  # These are called if the pipeline fails.
         # Each function is called after the job has run, and returns one section of the summary.
         self.results: dict[str, Callable[[], Any]] = {}
+
+    def _copy_of(self, pipe: str) -> str:
+        from beam_tok.corpus.shards import format_of
+
+        if self.given.get("watch"):
+            raise BeamTokError("`watch` needs files or folders, and cannot watch a pipe")
+        if not (format_name := format_of(pipe, self.reading.get("format"))[0]):
+            raise BeamTokError(f"{pipe} is a pipe, so say what it holds with `format`")
+        self._copies.append(TempFolder())
+        return copy_pipe(pipe, self._copies[-1].path, FORMATS[format_name].suffixes[0])
 
     @property
     def pipeline(self) -> Any:

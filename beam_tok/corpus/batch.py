@@ -63,8 +63,12 @@ class Parsed(NamedTuple):
     """Some of a file's records, as a format's reader gives them."""
 
     columns: dict[str, pa.Array]  # These are `text`, and also `id` and the kept columns if the file has them.
-    positions: Any  # This int64 array has each record's byte offset, or its row number in a Parquet file.
+    positions: Any  # This int64 array says where each record is, counted in `unit`.
     rejects: list[tuple[int, str, bytes]]  # Each reject is its position, the reason and its bytes.
+    unit: str = "byte"  # This is "byte" for offsets. Any other unit, such as "row", numbers the records.
+    # Each of these text fields is in at least one record. A format that has a schema checks that itself, and gives
+    # none.
+    text_fields: frozenset[str] = frozenset()
 
 
 class Unreadable(Exception):

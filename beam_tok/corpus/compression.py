@@ -2,24 +2,31 @@
 
 import bz2
 import io
+import lzma
+import sys
 import zlib
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-import pyarrow as pa
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 # The keys are file suffixes.
-COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {"gzip": lambda: zlib.decompressobj(32 + 15), "bz2": bz2.BZ2Decompressor}
+COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "gzip": lambda: zlib.decompressobj(32 + 15),
+    # `zstd --long=31` makes windows of 2 GB, and the library refuses any over 128 MB unless it is told otherwise.
+    "zstd": lambda: zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}),
+    "bz2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+}
 _READ_SIZE = 1 << 18
 
 
 def unpacked(file: BinaryIO, compression: str | None) -> BinaryIO:
-    if compression is None:
-        return file
-    if compression in _DECOMPRESSORS:
-        return io.BufferedReader(_Streams(file, _DECOMPRESSORS[compression]))
-    return pa.CompressedInputStream(pa.PythonFile(file, "r"), compression)
+    return io.BufferedReader(_Streams(file, _DECOMPRESSORS[compression])) if compression else file
 
 
 def without_compression_suffix(path: str) -> str:
@@ -50,13 +57,13 @@ class _Streams(io.RawIOBase):
                     packed = block.lstrip(b"\0")
                 self._decompressor = self._new_decompressor()
             else:
-                # When the output is full, zlib hands the unused input back, and bz2 keeps it.
+                # When the output is full, zlib hands the unused input back, and the others keep it.
                 packed = getattr(self._decompressor, "unconsumed_tail", b"")
                 if getattr(self._decompressor, "needs_input", not packed):
                     packed = self._file.read(_READ_SIZE)
             try:
                 data = self._decompressor.decompress(packed, len(buffer))
-            except zlib.error as error:
+            except (zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
                 raise OSError(error) from None
             if data:
                 buffer[: len(data)] = data

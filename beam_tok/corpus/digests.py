@@ -40,6 +40,9 @@ class Digesting(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
     def close(self) -> None:
         """Stay open, because a reader closes its stream before `digest` has read the rest of it."""
 

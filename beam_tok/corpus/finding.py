@@ -17,7 +17,7 @@ _NOTES = re.compile(
     r"|dataset_infos?\.json|.*(\.(md|md5|sha\d+|crc|tmp|temp|part|partial|crdownload)|~)",
     re.IGNORECASE,
 )
-# These files are skipped in a folder that holds our own output. For example, if a folder has _dataset.json, its
+# These files are skipped in a folder that a known program wrote. For example, if a folder has _dataset.json, its
 # part-*.parquet files are skipped.
 _TOKENIZER_FILES = (
     r"(tokenizer(_config)?|training|model|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
@@ -28,6 +28,10 @@ _OUTPUTS = {
     ("model.json", "training.json"): _TOKENIZER_FILES,
     ("_dataset.json",): r"part-.*\.parquet",
     ("_counts.json",): r"counts-.*\.parquet",
+    ("_export.json",): r"(train|validation)-\d+-of-\d+\.\w+",
+    # `save_to_disk` of the `datasets` library writes these. A cache file holds the same rows over again.
+    ("dataset_info.json",): r"state\.json|cache-.*\.arrow",
+    ("dataset_dict.json",): r"dataset_dict\.json",
     ("report.html",): r"report\.html",
 }
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from beam_tok import progress, storage
 from beam_tok.corpus.batch import Batch, Parsed, Place
 from beam_tok.corpus.columns import Survey, Types, merge_surveys
-from beam_tok.corpus.compression import unpacked
 from beam_tok.corpus.digests import Digesting, head_digest, opening_digest
 from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.opening import unpack_checked
 from beam_tok.corpus.receipts import Receipt, Reject
-from beam_tok.corpus.shards import UNSUPPORTED, Shard, Slice
+from beam_tok.corpus.shards import Shard, Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import BATCH_SIZE
@@ -39,7 +39,7 @@ def read_slice(
     last = Batch(pa.RecordBatch.from_pylist([], schema))
     try:
         with storage.open_to_read(shard.path) as stored:
-            file: Any = _open_unpacked(stored, shard)
+            file: Any = unpack_checked(stored, shard.format, shard.compression)
             if digest:
                 file = Digesting(file) if shard.compression else Digesting(file, piece.start, piece.stop)
             parsed = FORMATS[shard.format].reader.read(file, piece, options, kept)
@@ -70,37 +70,27 @@ def survey_slice(piece: Slice, options: ReadOptions) -> Survey:
     """The types that this slice has for the kept columns."""
     found = Survey({"text": pa.string()} if "text" in options.keep_columns else {})
     # Reading the slice will meet the same error, and report it.
-    with contextlib.suppress(*READ_ERRORS), storage.open_to_read(piece.shard.path) as stored:
+    with contextlib.suppress(*READ_ERRORS), piece.shard.open() as file:
         if piece.shard.size > BATCH_SIZE // 2:
             _refuse_hopeless_file(piece.shard, options)
-        file = _open_unpacked(stored, piece.shard)
         for survey in FORMATS[piece.shard.format].reader.survey(file, piece, options):
             found = merge_surveys([found, survey])
     return found
-
-
-def _open_unpacked(stored: BinaryIO, shard: Shard) -> BinaryIO:
-    if not shard.format:
-        raise BeamTokError(f"it is {UNSUPPORTED}")
-    if shard.compression and not shard.size:
-        raise BeamTokError("it is cut short: even an empty archive has some bytes")
-    return unpacked(stored, shard.compression)
 
 
 def _refuse_hopeless_file(shard: Shard, options: ReadOptions) -> None:
     """Fail at once on a mistake such as a wrong `text_field`, rather than after reading the whole file."""
     if options.max_reject_rate == 1:
         return
-    rejects = []
-    with storage.open_to_read(shard.path) as stored:
-        file = _open_unpacked(stored, shard)
+    rejects, first = 0, ""
+    with shard.open() as file:
         for parsed in FORMATS[shard.format].reader.read(file, Slice(shard, 0, 1), options, {}):
             if len(parsed.positions):
                 return
-            rejects += parsed.rejects
-            if len(rejects) >= _HOPELESS_REJECTS:
-                first = _located(*rejects[0][:2], shard)
-                raise BeamTokError(f"none of its first {len(rejects):,} records can be read; the first, {first}")
+            if parsed.rejects:
+                rejects, first = rejects + len(parsed.rejects), first or _first_reject(parsed)
+            if rejects >= _HOPELESS_REJECTS:
+                raise BeamTokError(f"none of its first {rejects:,} records can be read; the first, {first}")
 
 
 def _describe_bytes(file: Digesting, piece: Slice) -> Receipt:
@@ -125,7 +115,9 @@ def _in_batches(parts: Iterator[Parsed], source: str) -> Iterator[tuple[list[Par
         for first in range(0, max(len(whole.positions), 1), most_rows):
             rows = slice(first, first + most_rows)
             columns = {name: column[rows] for name, column in whole.columns.items()}
-            part = Parsed(columns, whole.positions[rows], [] if first else whole.rejects)
+            part = whole._replace(
+                columns=columns, positions=whole.positions[rows], rejects=[] if first else whole.rejects
+            )
             group.append(part)
             size += sum(column.nbytes for column in columns.values()) + row_size * len(part.positions)
             size += sum(len(raw) + row_size for _, _, raw in part.rejects)
@@ -148,12 +140,14 @@ def _assemble(parts: list[Parsed], shard: Shard, schema: pa.Schema) -> Batch:
         places = pc.binary_join_element_wise(columns["source"], pa.array(positions).cast(pa.string()), ":")
         columns["id"] = pc.coalesce(columns["id"], places)
     rejects = tuple(Reject(source, *reject) for part in parts for reject in part.rejects)
-    first_reject = _located(rejects[0].position, rejects[0].reason, shard) if rejects else ""
+    first_reject = next((_first_reject(part) for part in parts if part.rejects), "")
     if "id_field" not in FORMATS[shard.format].options:
         with_ids = len(positions)  # A format with no fields has no ids to miss: its records are named by position.
-    receipt = Receipt(len(positions), len(rejects), with_ids, first_reject=first_reject)
+    text_fields = frozenset[str]().union(*(part.text_fields for part in parts))
+    receipt = Receipt(len(positions), len(rejects), with_ids, first_reject=first_reject, text_fields=text_fields)
     return Batch(pa.record_batch([columns[name] for name in schema.names], schema), receipt, rejects)
 
 
-def _located(position: int, reason: str, shard: Shard) -> str:
-    return f"at {'byte' if FORMATS[shard.format].is_stream else 'row'} {position}: {reason}"
+def _first_reject(parsed: Parsed) -> str:
+    position, reason, _ = parsed.rejects[0]
+    return f"at {parsed.unit} {position}: {reason}"

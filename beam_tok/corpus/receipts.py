@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_tok.options import ReadOptions
 
@@ -13,7 +13,7 @@ class Reject(NamedTuple):
     """A record that could not be read."""
 
     source: str
-    position: int  # This is a byte offset, or a row number in a Parquet file.
+    position: int  # This is a byte offset, or the record's number, depending on the format.
     reason: str
     raw: bytes
 
@@ -33,14 +33,14 @@ class Receipt(NamedTuple):
     digests: tuple[str, ...] = ()
     head: str = ""
     opening: str = ""
+    text_fields: frozenset[str] = frozenset()  # Each of these text fields is in at least one record.
 
     def then(self, later: "Receipt") -> "Receipt":
         """Add a later receipt to this one.
 
-        Counts are summed and digests appended; a string keeps its first non-empty value.
+        Counts are summed and digests appended, and sets joined; a string keeps its first non-empty value.
         """
-        pairs = zip(self, later, strict=True)
-        return Receipt(*((a or b) if isinstance(a, str) else a + b for a, b in pairs))  # type: ignore[operator,arg-type]
+        return Receipt(*map(_add, self, later))
 
 
 def sum_receipts(receipts: Iterable[Receipt]) -> Receipt:
@@ -59,6 +59,8 @@ def find_problem(source: str, receipt: Receipt, reading: ReadOptions) -> str | N
         )
     if reading.id_field != ReadOptions.id_field and receipt.records and not receipt.with_ids:
         return f"{source}: no record has the field {reading.id_field!r} that `id_field` names"
+    if receipt.text_fields and (missing := set(reading.text_fields) - receipt.text_fields):
+        return f"{source}: no record has the field {min(missing)!r} that `text_field` names"
     if receipt.with_specials > MAX_SHARE_WITH_SPECIALS * receipt.records:
         return (
             f"{source}: {receipt.with_specials:,} of {receipt.records:,} records spell a special token. Choose "
@@ -66,3 +68,9 @@ def find_problem(source: str, receipt: Receipt, reading: ReadOptions) -> str | N
             "them as ordinary text"
         )
     return None
+
+
+def _add(first: Any, second: Any) -> Any:
+    if isinstance(first, str):
+        return first or second
+    return first | second if isinstance(first, frozenset) else first + second

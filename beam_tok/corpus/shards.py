@@ -5,23 +5,22 @@ import os
 import re
 import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from beam_tok import storage
 from beam_tok.corpus.compression import COMPRESSIONS
 from beam_tok.corpus.finding import WILDCARD, find_files
 from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.opening import open_unpacked
+from beam_tok.corpus.pipes import source_of
 from beam_tok.errors import BeamTokError, require_choice
 from beam_tok.options import ReadOptions
 
 _FORMAT_OF_SUFFIX = {suffix: name for name, row in FORMATS.items() for suffix in row.suffixes}
 # Beam's sinks put a suffix such as -00000-of-00004 after the extension.
 _SHARD_SUFFIX = re.compile(r"-\d{5,}-of-\d{5,}")
-UNSUPPORTED = (
-    f"not in a supported format ({', '.join(f'.{row.suffixes[0]}' for row in FORMATS.values())}): "
-    "leave it out with a glob, or say what it is with `format`"
-)
 _SMALL_FILE = 2 << 20
 _SLICE_SIZE = 64 << 20
 _CLOCK_TICK = 2.0  # The coarsest file systems keep time to this many seconds.
@@ -37,15 +36,20 @@ class Shard(NamedTuple):
     format: str  # This is a key of FORMATS, or is empty if the format is not supported.
     compression: str | None
     real_path: str  # This is the path with its links resolved.
+    input: str = ""  # This is the file, folder or glob that named the file.
 
     @property
     def source(self) -> str:
-        return storage.printable(self.path)
+        return source_of(self.path)
 
     @property
     def stamp(self) -> float | None:
         """The time of the last change, or None if that is too recent to prove later that the file is unchanged."""
         return self.changed if self.settled else None
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """The file's unpacked bytes."""
+        return open_unpacked(self.path, self.format, self.compression)
 
     def is_unchanged(self) -> bool:
         return storage.describe_entry(self.path) == (self.path, self.size, self.changed)
@@ -94,9 +98,9 @@ def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool =
         for file in found.files:
             folder, own_name = os.path.split(file.path)
             real = storage.canonical(file.path) if os.path.islink(file.path) else f"{real_folder(folder)}/{own_name}"
-            shard = Shard(*file, now - file.changed > _CLOCK_TICK, *format_of(file.path, options.format), real)
+            shard = Shard(*file, now - file.changed > _CLOCK_TICK, *format_of(file.path, options.format), real, name)
             if required and not shard.format:
-                raise BeamTokError(f"{file.path} is {UNSUPPORTED}")
+                _refuse(shard)
             shards[real] = min(shard, shards.get(real, shard), key=lambda own: (own.path != real, own.path))
     return Listing(sorted(shards.values()), sorted(skipped))
 
@@ -109,7 +113,7 @@ def refuse_unused_options(shards: list[Shard], options: ReadOptions, *, excused:
         if formats and getattr(options, name) != getattr(ReadOptions, name):
             raise BeamTokError(
                 f"`{name}` does not apply to these inputs, which are read as {' and '.join(formats)}: "
-                "leave it out, or name their true `format`"
+                "leave it out, or name their true format, such as `format` tsv for a table with tabs"
             )
 
 
@@ -132,4 +136,13 @@ def format_of(path: str, given: str | None = None) -> tuple[str, str | None]:
     suffixes = ["", "", *_SHARD_SUFFIX.sub("", storage.name_of(path)).lower().split(".")[1:]]
     compression = COMPRESSIONS.get(suffixes[-1])
     found = given or _FORMAT_OF_SUFFIX.get(suffixes[-2 if compression else -1])
-    return found if found and (FORMATS[found].is_stream or not compression) else "", compression
+    return found or "", compression
+
+
+def _refuse(shard: Shard) -> None:
+    """Raise the error for a file of no known format. Opening the file finds the most helpful reason."""
+    try:
+        with shard.open():
+            pass
+    except (BeamTokError, OSError) as error:
+        raise BeamTokError(f"{shard.source}: {error}") from None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from beam_tok import storage
 from beam_tok.corpus.digests import combine_digests
+from beam_tok.corpus.formats import format_label
 from beam_tok.corpus.receipts import find_problem, sum_receipts
 from beam_tok.dataset import ledger
 from beam_tok.dataset.ledger import Marker, PartName, key_for
@@ -66,7 +67,7 @@ def commit_file(run: Run, parts: Iterable[Staged], max_reject_rate: float | None
         opening=receipt.opening,
         digest=combine_digests(receipt.digests),
         slices=place.slices,
-        format=shard.format,
+        format=format_label(shard.format, reading),
         encoding=reading.encoding,
         max_record_size=int(reading.max_record_size),
         edited=edited,

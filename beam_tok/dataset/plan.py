@@ -20,7 +20,7 @@ from typing import Any, BinaryIO, NamedTuple
 from beam_tok import storage
 from beam_tok.corpus.compression import unpacked, without_compression_suffix
 from beam_tok.corpus.digests import OPENING, digest_of_prefix, head_digest, opening_digest
-from beam_tok.corpus.formats import FORMATS
+from beam_tok.corpus.formats import FORMATS, format_label
 from beam_tok.corpus.reading import READ_ERRORS
 from beam_tok.corpus.shards import Listing, Shard, format_of
 from beam_tok.dataset.ledger import Contents, Marker, key_for
@@ -140,7 +140,7 @@ class _File:
     def head(self) -> str:
         if self.known_as:
             return self.known_as.head
-        return head_digest(self.opening, has_lines=not self.format or FORMATS[self.format].is_stream)
+        return head_digest(self.opening, has_lines=self.format not in FORMATS or FORMATS[self.format].is_stream)
 
     def match(self, marker: Marker) -> _Match:
         """Whether the file's bytes are the shard's, or begin with the shard's."""
@@ -229,4 +229,7 @@ def _reads_the_same(shard: Shard, marker: Marker, options: ReadOptions) -> bool:
         return False
     # A file that was valid UTF-8 throughout stays UTF-8, whatever character encoding is given for the other files.
     is_surely_utf8 = marker.encoding == "utf-8" and not marker.counts["rejects"]
-    return marker.format == shard.format and (is_surely_utf8 or marker.encoding == options.encoding)
+    # Up to version 0.2, every .json file was read as JSON Lines. One that has several such lines is still read so.
+    is_lines = (marker.format, shard.format) == ("jsonl", "json") and marker.counts["records"] > 1
+    is_same_format = is_lines or marker.format == format_label(shard.format, options)
+    return is_same_format and (is_surely_utf8 or marker.encoding == options.encoding)

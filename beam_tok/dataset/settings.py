@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     specials: str
     kept: pa.Schema
     # These three are None as long as the dataset holds only a user's own rows.
-    text_field: str | None
+    text_field: str | tuple[str, ...] | None
     id_field: str | None
     record: str | None
     generation: int = 0
@@ -49,6 +49,8 @@ class Settings(NamedTuple):
         if content["format_version"] == 1:
             content = content | {"bos": None, "eos": UNRECORDED if content["eos"] else None}
             content |= {"specials": "text", "generation": 0}
+        if isinstance(content["text_field"], list):
+            content = content | {"text_field": tuple(content["text_field"])}
         kept = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(content["schema"])))
         if not isinstance(content["generation"], int) or content["generation"] < 0:
             raise ValueError("its generation is not a whole number")

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from beam_tok.corpus.batch import Batch, Place
 from beam_tok.corpus.columns import converted, fits
+from beam_tok.corpus.formats import format_label
 from beam_tok.corpus.receipts import Receipt
 from beam_tok.corpus.shards import Shard
 from beam_tok.dataset import ledger
@@ -131,13 +132,14 @@ def _origin_of(staged: Staged) -> dict[str, Any]:
     They include no timestamp, so that every run writes the same bytes.
     """
     assert staged.settings is not None
-    origin = {"settings": staged.settings.to_json(), "unknown": staged.unknown, "receipt": staged.receipt._asdict()}
+    receipt = {name: value for name, value in staged.receipt._asdict().items() if name != "text_fields"}
+    origin = {"settings": staged.settings.to_json(), "unknown": staged.unknown, "receipt": receipt}
     if staged.shard and staged.reading:
         origin["file"] = {
             "path": staged.shard.source,
             "size": staged.shard.size,
             "slices": staged.first.slices if staged.first else 0,
-            "format": staged.shard.format,
+            "format": format_label(staged.shard.format, staged.reading),
             "encoding": staged.reading.encoding,
             "max_record_size": staged.reading.max_record_size,
             "edited": staged.first is None,

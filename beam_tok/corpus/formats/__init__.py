@@ -33,11 +33,11 @@ class Reader(Protocol):
 class Format(NamedTuple):
     module: str
     suffixes: tuple[str, ...]
-    # These are the options that apply, out of `text_field`, `id_field`, `record` and `encoding`.
+    # These are the reading options that apply to this format, out of those that do not apply to all.
     options: tuple[str, ...]
     # This says whether several workers can each read a slice of one uncompressed file.
     can_split: Callable[[ReadOptions], bool] = lambda _options: False
-    # A stream is read from start to end, so it may be compressed, and its positions are byte offsets.
+    # A stream is read from start to end, so it may be compressed.
     is_stream: bool = True
 
     @property
@@ -45,18 +45,34 @@ class Format(NamedTuple):
         return cast(Reader, import_module(f"{__name__}.{self.module}"))
 
 
+def _is_utf8(options: ReadOptions) -> bool:
+    return options.encoding == "utf-8"
+
+
+_FIELDS = ("text_field", "id_field")
+_TABLE = (*_FIELDS, "encoding", "separator", "quoting")
 FORMATS = {
     "text": Format(
         "plain_text",
         ("txt", "text"),
         ("record", "encoding"),
-        lambda options: options.encoding == "utf-8" and options.record == "line",
+        lambda options: _is_utf8(options) and options.record == "line",
     ),
-    "jsonl": Format(
-        "jsonl",
-        ("jsonl", "ndjson", "json"),
-        ("text_field", "id_field", "encoding"),
-        lambda options: options.encoding == "utf-8",
-    ),
-    "parquet": Format("parquet", ("parquet", "pq"), ("text_field", "id_field"), lambda _options: True, is_stream=False),
+    "jsonl": Format("jsonl", ("jsonl", "ndjson"), (*_FIELDS, "encoding"), _is_utf8),
+    "json": Format("json_file", ("json",), (*_FIELDS, "encoding"), _is_utf8),
+    "csv": Format("delimited", ("csv",), _TABLE),
+    "tsv": Format("delimited", ("tsv", "tab"), _TABLE),
+    "parquet": Format("parquet", ("parquet", "pq"), _FIELDS, lambda _options: True, is_stream=False),
+    "arrow": Format("arrow", ("arrow", "feather"), _FIELDS, is_stream=False),
+    "wet": Format("wet", ("wet",), _FIELDS),
 }
+
+
+def format_label(name: str, options: ReadOptions) -> str:
+    """The format as a marker records it: with any options that change how its rows are parsed.
+
+    >>> format_label("tsv", ReadOptions(quoting="none"))
+    "tsv quoting='none'"
+    """
+    given = [own for own in ("separator", "quoting") if name and own in FORMATS[name].options and getattr(options, own)]
+    return " ".join([name, *(f"{own}={getattr(options, own)!r}" for own in given)])

@@ -8,8 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from beam_tok.corpus.batch import Parsed, Unreadable, no_field, not_text
-from beam_tok.corpus.columns import Spelled, Survey, Types, as_json, survey_column, to_array, to_column
+from beam_tok.corpus.batch import Parsed, Unreadable, not_text
+from beam_tok.corpus.columns import Spelled, Survey, Types, survey_column, to_array, to_column
+from beam_tok.corpus.fields import FieldPicker, NotUnicode, require_unicode
 from beam_tok.corpus.formats.json_scan import ABSENT, END, KIND, OTHER, PLAIN_STRING, START, Found, scan_objects
 from beam_tok.corpus.formats.lines import Lines, lines_of
 from beam_tok.corpus.formats.parsing import left_over, parse_blocks, with_the_rest
@@ -17,7 +18,7 @@ from beam_tok.corpus.shards import Slice
 from beam_tok.options import ReadOptions
 from beam_tok.text.texts import PADDING, Spans, Texts
 
-_JSON_TYPES = {type(None): "null", bool: "a boolean", list: "a list", dict: "an object"}
+_DECODER = json.JSONDecoder(parse_float=Spelled)
 
 
 def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
@@ -33,19 +34,23 @@ def survey(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Surve
 
 class JsonLines:
     def __init__(self, options: ReadOptions, kept: Types) -> None:
-        self._fields = {"text": options.text_field, "id": options.id_field} | {name: name for name in kept}
+        fields = {"text": options.text_fields[0], "id": options.id_field} | {n: n for n in kept if n != "text"}
+        self._picker = FieldPicker.of(options.text_fields, options.id_field, kept)
         self._encoding = options.encoding
         self._types = {"text": pa.string(), "id": pa.string()} | kept
-        names = list(dict.fromkeys(self._fields.values()))
+        names = list(dict.fromkeys(fields.values()))
         self._names = Texts.from_bytes([name.encode("utf-8", "surrogateescape") for name in names])
-        self._places = {column: names.index(field) for column, field in self._fields.items() if column != "text"}
+        self._places = {column: names.index(field) for column, field in fields.items() if column != "text"}
+        # The scanner finds one text, and only keys at the top of a record.
+        self._can_scan = len(options.text_fields) == 1 and not any("." in name for name in names)
 
     def parse(self, lines: Lines) -> Parsed:
         found = self._scan(lines)
         columns = {"text": found.texts.to_arrow()}
         for column, place in self._places.items():
             columns[column] = _to_column(lines.data, found.values[place], self._types[column])
-        return with_the_rest(columns, lines, found.taken, self._parse_one, self._types)
+        parsed = with_the_rest(columns, lines, found.taken, self._parse_one, self._types)
+        return parsed._replace(text_fields=frozenset(self._picker.text_fields))
 
     def survey(self, lines: Lines) -> Iterator[Survey]:
         found, others = self._scan(lines), []
@@ -63,8 +68,8 @@ class JsonLines:
 
     def _scan(self, lines: Lines) -> Found:
         texts = Texts(np.empty(lines.size + PADDING, np.uint8), np.zeros(lines.number + 1, np.uint32))
-        values, taken = np.empty((self._names.number, lines.number, 3), np.uint32), np.empty(lines.number, np.bool_)
-        rows = scan_objects(lines.data, lines.edges, self._names, Found(texts, values, taken))
+        values, taken = np.empty((self._names.number, lines.number, 3), np.uint32), np.zeros(lines.number, np.bool_)
+        rows = scan_objects(lines.data, lines.edges, self._names, Found(texts, values, taken)) if self._can_scan else 0
         return Found(Texts(texts.data, texts.offsets[: rows + 1]), values[:, :rows], taken)
 
     def _parse_one(self, line: bytes) -> dict[str, Any] | None:
@@ -72,26 +77,23 @@ class JsonLines:
         if not text.strip():
             return None
         try:
-            record = json.loads(text, parse_float=Spelled)
+            record = _DECODER.decode(text)
         except (ValueError, RecursionError) as error:
             _require_text(line, self._encoding)
             cause = str(getattr(error, "msg", error)).removesuffix(" at")
-            raise Unreadable(f"broken JSON ({cause}); each line must be one object") from None
+            raise Unreadable(f"broken JSON ({cause}); {_advice(text)}") from None
         if not isinstance(record, dict):
-            raise Unreadable("not a JSON object; each line must be one object")
-        values = {name: record[field] for name, field in self._fields.items() if field in record}
-        if "text" not in values:
-            raise Unreadable(no_field(self._fields["text"], list(record)))
-        if not isinstance(values["text"], str):
-            kind = _JSON_TYPES.get(type(values["text"]), "a number")
-            raise Unreadable(f"field {self._fields['text']!r} is {kind}, not a string")
+            raise Unreadable(f"not a JSON object; {_advice(text)}")
         try:
-            for value in values.values():
-                as_json(value).encode()
-        except UnicodeEncodeError:
+            return require_unicode(self._picker.pick(record))
+        except NotUnicode:
             _require_text(line, self._encoding)
-            raise Unreadable("a \\u escape is half of a surrogate pair") from None
-        return values
+            raise
+
+
+def _advice(line: str) -> str:
+    opens_document = line.strip() == "{" or line.lstrip().startswith("[")
+    return "each line must be one object" + ". If the file is one JSON document, pass `format` json" * opens_document
 
 
 def _to_column(data: np.ndarray, values: np.ndarray, kind: pa.DataType) -> pa.Array:

@@ -75,6 +75,18 @@ def lines_of(
     return _read_lines(stream, piece.start, stop, int(options.max_record_size))
 
 
+def text_of(file: Any, options: ReadOptions) -> io.TextIOWrapper:
+    """The file as text, with no byte order mark and with its line endings as they are.
+
+    Each byte that is not valid in the character encoding becomes a surrogate, so only its own record is rejected.
+    """
+    buffered = io.BufferedReader(file, 1 << 16)
+    if options.encoding == "utf-8":
+        _refuse_other_text(buffered.peek(), has_line_feed=True)
+    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
+    return io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="")
+
+
 class _ReturnsAsLineFeeds:
     """Turns each carriage return that is not part of a CRLF into a line feed, so that byte offsets do not change."""
 

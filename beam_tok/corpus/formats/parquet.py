@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any, BinaryIO
+from functools import partial
+from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_tok.corpus.batch import RAW_KEPT, Parsed, no_field, too_large
-from beam_tok.corpus.columns import Survey, Types, converted, has_long_integer_type, plain, survey_column
+from beam_tok.corpus.batch import Parsed
+from beam_tok.corpus.columns import Survey, Types
+from beam_tok.corpus.formats.columnar import read_table, survey_table
 from beam_tok.corpus.shards import Slice
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
@@ -26,12 +26,7 @@ _MOST_DECODED = 16 * BATCH_SIZE
 
 def survey(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Survey]:
     parquet = pq.ParquetFile(file)
-    types = {field.name: plain(field.type) for field in parquet.schema_arrow if field.name in options.keep_columns}
-    types.pop("text", None)
-    yield Survey(types)
-    if names := [name for name, kind in types.items() if has_long_integer_type(kind)]:
-        for _, rows in _rows_of(file, parquet, piece, names):
-            yield from (survey_column(name, rows[name]) for name in names)
+    return survey_table(parquet.schema_arrow, partial(_rows_of, file, parquet, piece), options)
 
 
 def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
@@ -42,31 +37,7 @@ def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Ite
         page_checksum_verification=True,
         binary_type=pa.large_binary(),
     )
-    schema = parquet.schema_arrow
-    if options.text_field not in schema.names:
-        raise BeamTokError(no_field(options.text_field, schema.names))
-    for name in (options.text_field, options.id_field, *kept):
-        if schema.names.count(name) > 1:
-            raise BeamTokError(f"it has more than one column named {name!r}")
-    text_type = plain(schema.field(options.text_field).type)
-    if text_type not in (pa.string(), pa.binary(), pa.large_binary(), pa.null()):
-        raise BeamTokError(f"column {options.text_field!r} is {text_type}, not a string")
-    others = {"id": (options.id_field, pa.string())} | {name: (name, kind) for name, kind in kept.items()}
-    others = {name: column for name, column in others.items() if column[0] in schema.names and name != "text"}
-    names = list({options.text_field, *(field for field, _ in others.values())})
-
-    for position, rows in _rows_of(file, parquet, piece, names):
-        raw = rows[options.text_field].cast(pa.large_binary())
-        for first, last in _even_ranges(raw):
-            texts, rejects = _readable(raw[first:last], position + first, options)
-            good = texts.is_valid()
-            columns = {name: converted(rows[field][first:last], kind) for name, (field, kind) in others.items()}
-            for column in columns.values():
-                column.validate(full=True)  # A string that is not UTF-8 would make the whole dataset unreadable.
-            columns["text"] = texts
-            if rejects:
-                columns = {name: column.filter(good) for name, column in columns.items()}
-            yield Parsed(columns, position + first + np.flatnonzero(good), rejects)
+    return read_table(parquet.schema_arrow, partial(_rows_of, file, parquet, piece), options, kept)
 
 
 def _rows_of(
@@ -132,36 +103,3 @@ def _longest_in_dictionary(file: BinaryIO, parquet: pq.ParquetFile, number: int,
         if len(values.dictionary):
             return pc.max(pc.binary_length(values.dictionary)).as_py()
     return 0
-
-
-def _even_ranges(raw: pa.Array) -> Iterator[tuple[int, int]]:
-    """Split decoded rows into ranges of about equal size in bytes.
-
-    The footer cannot show how large each row is, least of all if the column is stored as a dictionary.
-    """
-    batches = np.cumsum(pc.binary_length(raw).fill_null(0)) // (2 * BATCH_SIZE)
-    edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(raw)]
-    return pairwise(edges)
-
-
-def _readable(raw: pa.Array, position: int, options: ReadOptions) -> tuple[pa.Array, list[tuple[int, str, bytes]]]:
-    """The texts, with a null in place of each reject."""
-    limit = int(options.max_record_size)
-    lengths = np.asarray(pc.binary_length(raw).fill_null(-1))
-    rejects: list[tuple[Any, str, bytes]] = [
-        (row, f"field {options.text_field!r} is null, not a string", b"") for row in np.flatnonzero(lengths < 0)
-    ]
-    rejects += [
-        (row, too_large(limit), raw[row].as_buffer()[:RAW_KEPT].to_pybytes()) for row in np.flatnonzero(lengths > limit)
-    ]
-    raw = raw.take(pa.array(np.arange(len(raw)), mask=lengths > limit))
-    try:
-        texts = raw.cast(pa.string())
-    except pa.ArrowInvalid:
-        values = raw.to_pylist()
-        for row, value in enumerate(values):
-            if value and value.decode("utf-8", "ignore").encode() != value:
-                rejects.append((row, "not valid UTF-8", value))
-                values[row] = None
-        texts = pa.array(values, pa.string())
-    return texts, sorted((position + int(row), reason, data) for row, reason, data in rejects)

@@ -1,0 +1,170 @@
+"""CSV and TSV. The first row names the columns, and every value is text.
+
+Python's `csv` module parses them, because its strict mode reports a stray quotation mark. Arrow's parser would silently
+join the rows that follow one.
+"""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
+
+import pyarrow as pa
+
+from beam_tok.corpus.batch import RAW_KEPT, Parsed, no_field, not_text, too_large
+from beam_tok.corpus.columns import Survey, Types
+from beam_tok.corpus.formats.lines import text_of
+from beam_tok.corpus.formats.parsing import Record, largest_held, parse_records
+from beam_tok.corpus.shards import Shard, Slice
+from beam_tok.errors import BeamTokError
+from beam_tok.options import ReadOptions
+
+_SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # The first is the usual one. Excel uses ";" in much of Europe.
+_QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+"'
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    separator: str
+    lines: int  # The header and what stands before it take this many lines.
+    is_quoted: bool
+
+
+class _BadQuoting(BeamTokError):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(
+            f"the quoting of the row at line {line} is broken ({cause}), so it is unclear where the row ends: mend it, "
+            "or pass `quoting` none if quotation marks in this file are ordinary text"
+        )
+
+
+def read(file: BinaryIO, piece: Slice, options: ReadOptions, kept: Types) -> Iterator[Parsed]:
+    return parse_records(_records(_lines_in(file, options), piece.shard, options, list(kept)), options, kept, "line")
+
+
+def survey(file: BinaryIO, piece: Slice, options: ReadOptions) -> Iterator[Survey]:
+    if header := _read_header(_lines_in(file, options), piece.shard, options):
+        yield Survey({name: pa.string() for name in options.keep_columns if name in header.names})
+
+
+def _lines_in(file: BinaryIO, options: ReadOptions) -> Iterator[str]:
+    return iter(partial(text_of(file, options).readline, largest_held(options) + 1), "")
+
+
+def _records(text: Iterator[str], shard: Shard, options: ReadOptions, kept: list[str]) -> Iterator[Record]:
+    if not (header := _read_header(text, shard, options)):
+        return
+    names, width = header.names, len(header.names)
+    fields = {"id": options.id_field} | {name: name for name in kept if name != "text"}
+    for name in (*options.text_fields, *fields.values()):
+        if names.count(name) > 1:
+            raise BeamTokError(f"it has more than one column named {name!r}")
+    places = [(column, names.index(name)) for column, name in fields.items() if name in names]
+    text_places = list(map(names.index, options.text_fields))
+    quoting = options.quoting or (_infer_quoting(shard, options) if header.separator == "\t" else "standard")
+    for line, cells, lines in _rows(text, header, quoting, options):
+        if not any(cells):
+            continue
+        if len(cells) != width and (len(cells) < width or any(cells[width:])):
+            reason = f"it has {len(cells)} cells, and the header has {width}, with {header.separator!r} as `separator`"
+            if len(lines) > 1:
+                raise _BadQuoting(line, reason)
+        elif cells == names and width > 1:
+            reason = "it repeats the header"
+        else:
+            values: dict[str, str | None] = {column: cells[place] for column, place in places}
+            values["text"] = "\n".join([cells[place] for place in text_places])
+            values["id"] = values.get("id") or None
+            try:
+                "".join(filter(None, values.values())).encode()
+                yield Record(line, values)
+                continue
+            except UnicodeEncodeError:
+                reason = str(not_text(options.encoding))
+        yield Record(line, None, reason, "".join(lines).encode("utf-8", "surrogateescape")[:RAW_KEPT])
+
+
+def _read_header(text: Iterator[str], shard: Shard, options: ReadOptions) -> _Header | None:
+    """Read up to the end of the header. Its separator is the one under which it names the text's columns."""
+    separators = options.separator or _SEPARATORS[shard.format]
+    for number, line in enumerate(text, 1):
+        line = line.lstrip("\ufeff")
+        if hint := re.fullmatch(r'"?sep=(.)"?[\r\n]*', line):  # Excel takes the separator from such a line.
+            separators = options.separator or hint[1]
+        elif line.strip(f" \r\n{separators}"):
+            csv.field_size_limit(2**31 - 1)
+            splits = {own: [name.strip() for name in next(csv.reader([line], delimiter=own))] for own in separators}
+            fitting = [own for own, names in splits.items() if set(options.text_fields) <= set(names)]
+            if not fitting:
+                if re.search("[\ud800-\udfff]", line):
+                    raise BeamTokError(f"its header is {not_text(options.encoding)}")
+                names = max(splits.values(), key=len)
+                missing = next(name for name in options.text_fields if name not in names)
+                raise BeamTokError(f"its first row must name the columns, and has {no_field(missing, names)}")
+            if len({tuple(splits[own]) for own in fitting}) > 1:
+                raise BeamTokError(f"its cells may be parted by {fitting[0]!r} or by {fitting[1]!r}: pass `separator`")
+            return _Header(splits[fitting[0]], fitting[0], number, line.startswith('"'))
+    return None
+
+
+def _rows(
+    text: Iterable[str], header: _Header, quoting: str, options: ReadOptions
+) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Yield each row's line number, its cells, and the lines that it was parsed from."""
+    largest = largest_held(options)
+    number, lines, size = header.lines + 1, list[str](), 0
+
+    def noted_lines() -> Iterator[str]:
+        nonlocal size
+        for line in text:
+            lines.append(line)
+            if (size := size + len(line)) > largest:
+                if len(lines) > 1:
+                    raise _BadQuoting(number, "a quotation mark is never closed")
+                raise BeamTokError(f"line {number} is far {too_large(largest)}")
+            yield line
+
+    mode: Any = csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL
+    try:
+        for cells in csv.reader(noted_lines(), delimiter=header.separator, quoting=mode, strict=True):
+            yield number, cells, lines
+            number, lines, size = number + len(lines), [], 0
+    except csv.Error as error:
+        raise _BadQuoting(number, str(error)) from None
+
+
+def _infer_quoting(shard: Shard, options: ReadOptions) -> str:
+    """A spreadsheet quotes the cells of TSV as in CSV, but a script often does not. The first telling row decides."""
+    with shard.open() as file:
+        text = _lines_in(file, options)
+        header = _read_header(text, shard, options)
+        assert header is not None
+        if header.is_quoted:
+            return "standard"
+        passed = header.lines
+        while (line := next(text, "")) and '"' not in line:
+            passed += 1
+        cell, tabs, doubtful = rf'(?:{_QUOTED_CELL}|[^"\t]*+)', len(header.names) - 1, 0
+        well_quoted = re.compile(rf"{cell}(?:\t{cell})*+[\r\n]*")
+        try:
+            for number, cells, lines in _rows(chain([line], text), header._replace(lines=passed), "standard", options):
+                if '"' not in lines[0]:
+                    continue
+                if not well_quoted.fullmatch("".join(lines)):
+                    return "none"
+                is_table_unquoted = all(own.count("\t") == tabs for own in lines)
+                if len(cells) != tabs + 1 and is_table_unquoted:
+                    return "none"
+                if len(cells) == tabs + 1 and (not is_table_unquoted or (len(lines) == 1 and '"' in "".join(cells))):
+                    return "standard"
+                doubtful = doubtful or number
+        except _BadQuoting:
+            return "none"
+    if doubtful:
+        raise BeamTokError(
+            f"the quotation marks at line {doubtful} may enclose a cell, or be part of the text: "
+            "pass `quoting` standard or `quoting` none"
+        )
+    return "none"
