@@ -1,31 +1,25 @@
 """The steps that turn collections of records, or of counted words, into one table of words."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 
 from beam_tok import storage
 from beam_tok.corpus.batch import Batch
-from beam_tok.corpus.columns import converted
-from beam_tok.corpus.finding import absolute, find_files
+from beam_tok.corpus.finding import absolute
 from beam_tok.dataset import counts
 from beam_tok.errors import BeamTokError
-from beam_tok.options import WEIGHT_SCALE, CountOptions, analyser_name
+from beam_tok.jobs.counting import add_words, check_and_sum, weigh_files
+from beam_tok.options import CountOptions, analyser_name
 from beam_tok.tables.weighting import unscaled
-from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.analysers import require_installed
 from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, current_pattern, is_our_pattern, newest_of
-from beam_tok.text.texts import Texts
-from beam_tok.training.counting import TextRules, count_words
-from beam_tok.training.trainers import sum_totals
+from beam_tok.training.counting import TextRules
 from beam_tok.transforms._beam.elements import value_of
 from beam_tok.transforms._beam.gather import gather
-from beam_tok.transforms._beam.guard import Account, in_global_window, judge
+from beam_tok.transforms._beam.guard import in_global_window
 from beam_tok.transforms._beam.large_arguments import PackedPattern
 from beam_tok.transforms._beam.lineage import Words, lineage_of, look_upstream
 from beam_tok.transforms._beam.records import text_records
@@ -33,16 +27,6 @@ from beam_tok.transforms._beam.sampling import draw_sample
 from beam_tok.transforms._beam.tally import Tally
 
 WORD_FIELDS = {"word": str, "count": int}
-# This maps a source, or a value of `weight_field`, to the name that the user gave for its weight and the factor.
-Weights = dict[str, tuple[str, float]]
-
-
-class _BatchSummary(NamedTuple):
-    """What counting one batch shows, apart from its words."""
-
-    account: Account | None
-    totals: dict[str, int]
-    weights_used: set[str]
 
 
 def words_upstream(rows: beam.PCollection) -> list[Words]:
@@ -94,17 +78,17 @@ def count_all(
     if weights and not options.weight_field:
         paths = [(absolute(name), name, factor) for name, factor in options.weights]
         weights = beam.pvalue.AsSingleton(
-            pipeline | f"{stage}BeginWeigh" >> beam.Impulse() | f"{stage}Weigh" >> beam.Map(_weigh_files, paths)
+            pipeline | f"{stage}BeginWeigh" >> beam.Impulse() | f"{stage}Weigh" >> beam.Map(weigh_files, paths)
         )
     sample = draw_sample(sources) if rules and not stage else None
     rules = rules or TextRules.of(options, splitting["pattern"])
-    tally = Tally(_add_words, options, rules, weights, max_memory=int(options.max_memory), finish=unscaled)
+    tally = Tally(add_words, options, rules, weights, max_memory=int(options.max_memory), finish=unscaled)
     parcels, notes = tuple(sources) | f"{stage}Words" >> tally
     sides = map(beam.pvalue.AsIter, [*notes, *(words.totals for words in earlier)])
     totals = (
         pipeline
         | f"{stage}BeginTotals" >> beam.Impulse()
-        | f"{stage}Totals" >> beam.Map(_check_and_sum, options, *sides)
+        | f"{stage}Totals" >> beam.Map(check_and_sum, options, *sides)
     )
     return Words("the output of CountWords", splitting, totals, options, parcels, sample)
 
@@ -169,66 +153,3 @@ def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str
                     f"{words.name} was counted with another `{name}` ({shown}): match it, or count again"
                 )
     return splitting
-
-
-def _weigh_files(_impulse: bytes, weights: list[tuple[str, str, float]]) -> Weights:
-    """If a file matches two weights, the one that matches fewer files applies."""
-    matches = [
-        (
-            {storage.canonical(file.path) for file in find_files(path).files} | set(counts.counts_named(path)),
-            name,
-            factor,
-        )
-        for path, name, factor in weights
-    ]
-    matches.sort(key=lambda match: -len(match[0]))
-    return {storage.printable(path): (name, factor) for paths, name, factor in matches for path in paths}
-
-
-def _add_words(
-    counter: WordCounter, batch: Batch, options: CountOptions, rules: TextRules, weights: Weights
-) -> Iterator[_BatchSummary]:
-    names, totals = batch.records.schema.names, Counter(rejects=len(batch.rejects))
-    if not names:  # This batch is from before a user's step, so it has a receipt and rejects but no rows.
-        yield _BatchSummary(Account.of(batch), totals, set())
-        return
-    scaled, weights_used = _weigh_records(batch, options.weight_field, weights)
-    totals["weighted"] = int(np.any(scaled != WEIGHT_SCALE))
-    if "text" not in names:
-        counter.add(Texts.from_arrow(batch.records["word"]).spans, batch.records["count"].to_numpy() * scaled)
-        yield _BatchSummary(None, totals, weights_used)
-        return
-    counted = count_words(counter, Texts.from_arrow(batch.records["text"]), scaled, options, rules)
-    totals.update(counted._asdict(), records=len(batch))
-    receipt = batch.receipt._replace(with_specials=counted.with_specials)
-    yield _BatchSummary(Account.of(replace(batch, receipt=receipt)), totals, weights_used)
-
-
-def _weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, set[str]]:
-    """Return each record's weight times WEIGHT_SCALE, and the names of the weights that applied."""
-    if not weights:
-        return WEIGHT_SCALE, set()
-    column = converted(batch.records[field or "source"], pa.string()).dictionary_encode(null_encoding="encode")
-    values = column.dictionary.to_pylist()
-    if not field:  # A weight may name a file by another link than the input did.
-        values = [storage.printable(storage.canonical(source)) if source else "" for source in values]
-    found = [weights.get(value, ("", 1)) for value in values]
-    scaled = np.array([round(factor * WEIGHT_SCALE) for _, factor in found], np.int64)
-    return scaled[column.indices.to_numpy()], {name for name, _ in found}
-
-
-def _check_and_sum(_impulse: bytes, options: CountOptions, *sides: Iterable[Any]) -> dict[str, int]:
-    """Check the inputs and the weights, and sum the totals.
-
-    Each side input holds batch summaries, or the totals of earlier counts.
-    """
-    items = [item for side in sides for item in side]
-    notes = [item for item in items if isinstance(item, _BatchSummary)]
-    judge(note.account for note in notes if note.account)
-    used = set().union(*(note.weights_used for note in notes))
-    for name, _ in options.weights:
-        if name not in used:
-            what = f"value of {options.weight_field!r}" if options.weight_field else "input"
-            raise BeamTokError(f"`weights` names {name!r}, which is no {what} here")
-    totals = sum_totals(item.totals if isinstance(item, _BatchSummary) else item for item in items)
-    return totals | {"weighted": min(totals["weighted"], 1)}

@@ -8,12 +8,12 @@ from apache_beam.pvalue import AsIter
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_tok import storage
+from beam_tok.corpus.accounts import Account, judge
 from beam_tok.corpus.batch import Batch
 from beam_tok.options import EncodeOptions
 from beam_tok.report.measuring import Measurements, Measurer
 from beam_tok.report.page import Request, render
 from beam_tok.tokenizer.tokenizer import Tokenizer
-from beam_tok.transforms._beam.guard import Account, judge
 from beam_tok.transforms._beam.large_arguments import for_workers
 from beam_tok.transforms._beam.lineage import lineage_of
 
