@@ -37,6 +37,7 @@ NORMALISATIONS = ("nfc", "none", "nfkc")
 ANALYSERS = ("korean", "thai")
 RECORDS = ("line", "paragraph", "file")
 QUOTINGS = ("standard", "none")
+EXPORTS = ("megatron", "packed")
 SPECIALS = ("text", "parse")
 ROLES = ("unk", "bos", "eos", "pad")
 TOKEN_COLUMNS = ("id", "token_ids", "token_count", "unk_count", "fallback_count", "char_count", "source")
@@ -45,6 +46,7 @@ SETTLED_BY_BASE = {"model", "vocab_size", "merges", "byte_level", "byte_fallback
 SETTLED_BY_BASE |= {"special_tokens", *(f"{role}_token" for role in ROLES)}
 DEFAULT_VOCAB_SIZE = 32_000
 WEIGHT_SCALE = 10_000  # A weight is held as a whole number of ten-thousandths, so that sums are exact.
+MAX_WEIGHT = 1000
 MAX_VOCAB_SIZE = 2_000_000  # The encoder packs each id into 21 bits.
 
 
@@ -55,7 +57,7 @@ class CountOptions:
     byte_level: bool = False
     normalize: str = ""  # The default is "nfc", or "none" with `byte_level`.
     sample: float = 1.0
-    weights: Any = ()  # Given as a dict from names to factors, and kept as a tuple of pairs.
+    weights: Any = ()  # Given as a dict from names to factors or shares, and kept as a tuple of pairs.
     weight_field: str | None = None
     analysers: Any = ()  # Each is a name, or a function from a text to the positions at which to cut it.
     max_memory: int | str = "2G"
@@ -79,8 +81,9 @@ class CountOptions:
         require_choice("normalize", self.normalize, NORMALISATIONS)
         check_specials(self.specials)
         require_between("sample", self.sample, 1e-9, 1)
-        for _, factor in self.weights:
-            require_between("weights", factor or 1, 1 / WEIGHT_SCALE, 1000)
+        for _, weight in self.weights:
+            if target_share(weight) is None:
+                require_between("weights", weight or 1, 1 / WEIGHT_SCALE, MAX_WEIGHT)
         if self.weight_field and not self.weights:
             raise BeamTokError("`weight_field` needs `weights` for at least one of that field's values")
         if int(self.max_memory) < 64 << 10:
@@ -89,6 +92,11 @@ class CountOptions:
             # A one-character special token could not be told from that character in the alphabet.
             if len(token) < 2 or re.fullmatch(r"<0x..>|.*[\ud800-\udfff].*", token, re.DOTALL):
                 raise BeamTokError(f"special token {token!r} must be two or more characters, and no byte token")
+
+    @property
+    def weight_columns(self) -> tuple[str, ...]:
+        """The column that must be read for `weight_field`, if any. Every batch has `source`."""
+        return () if self.weight_field in (None, "source") else (self.weight_field,)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -245,6 +253,39 @@ class EncodeOptions:
 
     def __post_init__(self) -> None:
         check_specials(self.specials)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    """The options that decide, with a dataset's rows, which bytes an export has."""
+
+    to: str
+    length: int | None = None
+    shuffle: int | None = None  # This is the seed. Without one, the documents keep their order.
+    validation: float = 0
+
+    def __post_init__(self) -> None:
+        require_choice("to", self.to, EXPORTS)
+        if (self.to == "packed") != (self.length is not None):
+            raise BeamTokError(
+                "`to` packed needs `length`" if self.length is None else "`length` is only for `to` packed"
+            )
+        if isinstance(self.shuffle, bool):
+            raise BeamTokError("`shuffle` takes a seed, such as 0")
+        require_between("length", 1 if self.length is None else self.length, 1, 1 << 24)
+        require_between("shuffle", self.shuffle or 0, 0, 2**63 - 1)
+        if not 0 <= self.validation < 1:
+            raise BeamTokError(f"`validation` must be a share from 0 to under 1, such as 0.01, not {self.validation}")
+        _set(self, "validation", float(self.validation))
+
+
+def target_share(weight: float | str) -> float | None:
+    """The share that a weight such as "40%" asks for. It is None for a factor."""
+    if not isinstance(weight, str):
+        return None
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", weight)) or float(match[1]) > 100:
+        raise BeamTokError(f"each of `weights` must be a number, or a share from 0% to 100%, not {weight!r}")
+    return float(match[1]) / 100
 
 
 def check_kept(columns: Any, text_field: str) -> tuple[str, ...]:

@@ -126,7 +126,15 @@ def naming(path: str) -> Iterator[None]:
         raise
 
 
-def open_to_read(path: str) -> BinaryIO:
+def open_to_read(path: str, start: int = 0, size: int | None = None) -> BinaryIO:
+    """Open a file at byte `start`. `size` says that no more than that many bytes will be read."""
+    file = _open(path)
+    if start:
+        file.seek(start)
+    return file
+
+
+def _open(path: str) -> BinaryIO:
     if is_remote(path):
         with _file_system(path) as remote:
             return remote.open(path, compression_type="uncompressed")
@@ -151,7 +159,7 @@ class NewFile:
     def checksum(self) -> str:
         return self._hash.hexdigest()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         with naming(self._shown_as):
             self._file.write(data)
         self._hash.update(data)

@@ -7,3 +7,4 @@
     Encode: beam_tok.Encode
     WriteTokens: beam_tok.WriteTokens
     UpdateDataset: beam_tok.UpdateDataset
+    ExportTokens: beam_tok.ExportTokens

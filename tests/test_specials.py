@@ -124,4 +124,4 @@ def test_one_token_may_fill_several_roles(model, tmp_path):
     tokenizer, rows = Tokenizer.load(tmp_path / "tokenizer"), rows_of(tmp_path / "tokens")
     assert {(row["token_ids"][0], row["token_ids"][-1]) for row in rows} == {(0, 0)}
     assert sorted(tokenizer.decode(row["token_ids"]) for row in rows) == sorted(sample_texts())
-    assert tokenizer.model.role_id("eos") == 0
+    assert tokenizer.eos_id == 0

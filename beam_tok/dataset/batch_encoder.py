@@ -15,8 +15,7 @@ from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
 def token_settings_of(tokenizer: Tokenizer, options: EncodeOptions) -> TokenSettings:
-    bos = tokenizer.model.role_id("bos") if options.bos else None
-    eos = tokenizer.model.role_id("eos") if options.eos else None
+    bos, eos = tokenizer.wrapping(bos=options.bos, eos=options.eos)
     return TokenSettings(tokenizer.fingerprint, bos, eos, options.specials or "text")
 
 

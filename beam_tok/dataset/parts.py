@@ -28,23 +28,28 @@ class StagedFile(NamedTuple):
     checksum: str
 
 
+def parquet_writer(file: storage.NewFile, schema: pa.Schema, ids_column: str) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        pa.PythonFile(file, "w"),
+        schema,
+        compression="zstd",
+        # Spark and DuckDB 1.4 cannot read some Parquet encodings, so only the dictionary and plain ones are used.
+        use_dictionary=["source", f"{ids_column}.list.element"],
+        write_statistics=[name for name in schema.names if name != ids_column],
+        write_page_checksum=True,
+        # With these sizes a page of ids is filled in one piece, so its buffer never has to grow.
+        write_batch_size=1 << 17,
+        data_page_size=500_000,
+    )
+
+
 class RowWriter:
     """Writes one Parquet part into a run's staging folder."""
 
     def __init__(self, staging: str, schema: pa.Schema, tokenizer: str) -> None:
         self._file = new_staged_file(staging, "parquet")
-        self._parquet = pq.ParquetWriter(
-            pa.PythonFile(self._file, "w"),
-            schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION), _TOKENIZER_KEY: tokenizer}),
-            compression="zstd",
-            # Spark and DuckDB 1.4 cannot read some Parquet encodings, so only the dictionary and plain ones are used.
-            use_dictionary=["source", "token_ids.list.element"],
-            write_statistics=[name for name in schema.names if name != "token_ids"],
-            write_page_checksum=True,
-            # With these sizes a page of ids is filled in one piece, so its buffer never has to grow.
-            write_batch_size=1 << 17,
-            data_page_size=500_000,
-        )
+        marked = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION), _TOKENIZER_KEY: tokenizer})
+        self._parquet = parquet_writer(self._file, marked, "token_ids")
         self._pending: list[pa.RecordBatch] = []
         self._pending_size = 0
 
@@ -58,7 +63,7 @@ class RowWriter:
         self._flush()
         self._parquet.add_key_value_metadata({ORIGIN_KEY: json.dumps(origin)})
         self._parquet.close()
-        return _closed(self._file)
+        return closed_file(self._file)
 
     def _flush(self) -> None:
         if self._pending:
@@ -81,7 +86,7 @@ class RejectWriter:
         self._file.write(json.dumps(content, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n")
 
     def close(self) -> StagedFile:
-        return _closed(self._file)
+        return closed_file(self._file)
 
 
 def count_rows(rows: pa.RecordBatch) -> dict[str, int]:
@@ -125,6 +130,6 @@ def rejects_in(path: str) -> Iterator[Reject]:
         raise BeamTokError(f"{path} cannot be read, or is damaged: {error}") from None
 
 
-def _closed(file: storage.NewFile) -> StagedFile:
+def closed_file(file: storage.NewFile) -> StagedFile:
     file.close()
     return StagedFile(file.path, file.size, file.checksum)

@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from beam_tok.errors import BeamTokError
 from beam_tok.text.added_tokens import AddedToken
 from beam_tok.tokenizer.encoder import Encoder
 
@@ -38,6 +37,11 @@ class Model(Protocol):
     def roles(self) -> Mapping[str, str]:
         """The token for each of "unk", "bos", "eos" and "pad" that the model has."""
 
+    @property
+    def normal_form(self) -> str:
+        """The form that the texts of an encoder's result are in: "nfc", "nfkc" or "none"."""
+        return "none"
+
     def new_encoder(self, *, parse_specials: bool) -> Encoder: ...
 
     def new_decoder(self, *, keep_special: bool) -> Decoder: ...
@@ -61,15 +65,6 @@ class Model(Protocol):
     def merged_ids(self) -> list[list[int]]:
         """For each token that a merge makes, in order of rank, the ids that it joins."""
         return []
-
-    def role_id(self, role: str) -> int:
-        token = self.roles.get(role)
-        for added in self.added_tokens:
-            if added.content == token:
-                return added.id
-        if token not in self.tokens:
-            raise BeamTokError(f"this tokenizer has no token for `{role}`: name one as {role}_token in {CONFIG_FILE}")
-        return self.tokens.index(token)
 
 
 def roles_in(config: Mapping[str, Any]) -> dict[str, str]:

@@ -5,9 +5,9 @@ import re
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +15,17 @@ from beam_tok import storage
 from beam_tok.errors import BeamTokError
 from beam_tok.keywords import Specials
 from beam_tok.options import check_specials
+from beam_tok.text.alignment import original_spans
 from beam_tok.text.analysers import Analyser
-from beam_tok.text.texts import BATCH_SIZE, Texts, utf8
+from beam_tok.text.batching import batches_of_texts
+from beam_tok.text.texts import Texts
 from beam_tok.tokenizer import folder
-from beam_tok.tokenizer.encoder import Encoder
-from beam_tok.tokenizer.model import Decoder, Model
+from beam_tok.tokenizer.encoder import Encoded, Encoder
+from beam_tok.tokenizer.model import CONFIG_FILE, Decoder, Model
+from beam_tok.tokenizer.stream_decoder import StreamDecoder
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Tokenizer:
@@ -56,30 +62,81 @@ class Tokenizer:
     def vocab(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.model.tokens)}
 
-    def encode(self, text: str, *, specials: Specials = "text") -> list[int]:
+    def __len__(self) -> int:
+        return self.model.size
+
+    @cached_property
+    def special_ids(self) -> dict[str, int]:
+        """The id of each special token, by its spelling."""
+        return {token.content: token.id for token in self.model.added_tokens if token.special}
+
+    @cached_property
+    def bos_id(self) -> int | None:
+        return self._role_id("bos")
+
+    @cached_property
+    def eos_id(self) -> int | None:
+        return self._role_id("eos")
+
+    @cached_property
+    def pad_id(self) -> int | None:
+        return self._role_id("pad")
+
+    @cached_property
+    def unk_id(self) -> int | None:
+        return self._role_id("unk")
+
+    def encode(self, text: str, *, bos: bool = False, eos: bool = False, specials: Specials = "text") -> list[int]:
         try:
             encode = self._local.string_encoders[specials]
         except KeyError:
             encode = self._local.string_encoders[specials] = self._new_string_encoder(specials)
-        return encode(text)
+        if not (bos or eos):
+            return encode(text)
+        first, last = self.wrapping(bos=bos, eos=eos)
+        return ([] if first is None else [first]) + encode(text) + ([] if last is None else [last])
 
-    def encode_batch(self, texts: Iterable[str], *, specials: Specials = "text") -> list[list[int]]:
-        if isinstance(texts, str):
-            raise TypeError("encode_batch takes many strings; for one, use encode")
+    def encode_batch(
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, specials: Specials = "text"
+    ) -> list[list[int]]:
         rows = []
-        for batch in _batches(texts):
-            ids, offsets, _ = self._encoder(specials).encode(batch)
+        for ids, offsets, _ in self._encode_all(texts, bos, eos, specials):
             shared = self._id_objects[ids]  # Equal ids share one int object, which saves time and memory.
             rows += [shared[start:end].tolist() for start, end in pairwise(offsets.tolist())]
         return rows
+
+    def encode_arrow(
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, specials: Specials = "text"
+    ) -> "pa.ChunkedArray":
+        """Like `encode_batch`, but the result is an Arrow column of list<int32>, with no Python object for each id."""
+        import pyarrow as pa
+
+        # The ids are copied, because the encoder's own array has room for one id for each byte.
+        batches = self._encode_all(texts, bos, eos, specials)
+        chunks = [pa.ListArray.from_arrays(offsets.view(np.int32), ids.copy()) for ids, offsets, _ in batches]
+        return pa.chunked_array(chunks, pa.list_(pa.int32()))
+
+    def wrapping(self, *, bos: bool, eos: bool) -> tuple[int | None, int | None]:
+        """The ids to put before and after a text. It is an error to ask for one that the tokenizer lacks."""
+        first, last = self.bos_id if bos else None, self.eos_id if eos else None
+        for role, wanted, found in (("bos", bos, first), ("eos", eos, last)):
+            if wanted and found is None:
+                raise BeamTokError(
+                    f"this tokenizer has no token for `{role}`: name one as {role}_token in {CONFIG_FILE}"
+                )
+        return first, last
 
     def tokenize(self, text: str, *, specials: Specials = "text") -> list[str]:
         tokens = self.model.tokens
         return [tokens[index] for index in self.encode(text, specials=specials)]
 
     def tokenize_with_offsets(self, text: str, *, specials: Specials = "text") -> list[tuple[str, int, int, int]]:
-        """(token, id, start, end), in code points of the normalised text. A character's bytes share its span."""
+        """(token, id, start, end), in code points of `text`. Tokens that share a character share its span."""
         encoded, starts, ends = self._encoder(specials).locate(Texts.from_string(text))
+        if (normalised := encoded.texts.joined()) != text:
+            firsts, lasts = original_spans(text, normalised, self.model.normal_form)
+            is_empty, starts = starts == ends, np.array([*firsts, len(text)])[starts]
+            ends = np.where(is_empty, starts, np.array([0, *lasts])[ends])
         ids = encoded.ids.tolist()
         return list(zip(map(self.model.tokens.__getitem__, ids), ids, starts.tolist(), ends.tolist(), strict=True))
 
@@ -100,6 +157,10 @@ class Tokenizer:
             raise BeamTokError(f"id {stray} is not in this vocabulary of {self.vocab_size:,}")
         return self._decoders[keep_special].decode(array("I", ids.astype(np.uint32).tobytes()))
 
+    def decode_stream(self, *, keep_special: bool = False) -> StreamDecoder:
+        """A decoder that takes one id at a time, and never breaks a character."""
+        return StreamDecoder(partial(self.decode, keep_special=keep_special))
+
     def new_encoder(self, specials: str | None = "text") -> Encoder:
         return self.model.new_encoder(parse_specials=check_specials(specials) == "parse")
 
@@ -108,6 +169,15 @@ class Tokenizer:
 
     def __repr__(self) -> str:
         return f"<Tokenizer of {self.vocab_size:,} tokens, {self.fingerprint[:12]}>"
+
+    def _role_id(self, role: str) -> int | None:
+        if (token := self.model.roles.get(role)) is None:
+            return None
+        return self.special_ids[token] if token in self.special_ids else self.vocab.get(token)
+
+    def _encode_all(self, texts: Iterable[str], bos: bool, eos: bool, specials: str) -> Iterator[Encoded]:
+        encoder, wrapping = self._encoder(specials), self.wrapping(bos=bos, eos=eos)
+        return (encoder.encode(batch).wrapped(*wrapping) for batch in batches_of_texts(texts))
 
     def _encoder(self, specials: str) -> Encoder:
         if specials not in self._local.encoders:
@@ -140,14 +210,3 @@ class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.encoders: dict[str, Encoder] = {}
         self.string_encoders: dict[str, Callable[[str], list[int]]] = {}
-
-
-def _batches(texts: Iterable[str]) -> Iterator[Texts]:
-    batch, size = [], 0
-    for text in texts:
-        batch.append(utf8(text))
-        size += len(batch[-1]) + 1
-        if size >= BATCH_SIZE:
-            yield Texts.from_bytes(batch)
-            batch, size = [], 0
-    yield Texts.from_bytes(batch)

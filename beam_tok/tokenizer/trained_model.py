@@ -40,6 +40,10 @@ class TrainedModel(Model):
     def added_tokens(self) -> tuple[AddedToken, ...]:
         return tuple(AddedToken(index, token) for index, token in enumerate(self.specials))
 
+    @property
+    def normal_form(self) -> str:
+        return self.normalize
+
     def new_encoder(self, *, parse_specials: bool) -> Encoder:
         require_installed(self.analysers)
         return with_added_tokens(self.text_encoder(), self.added_tokens, self.normalize, parse_specials=parse_specials)

@@ -76,6 +76,10 @@ class PretrainedModel(JsonModel):
     def added_tokens(self) -> tuple[AddedToken, ...]:
         return self.compiled.added_tokens
 
+    @property
+    def normal_form(self) -> str:
+        return self.compiled.engine.normalize
+
     def new_encoder(self, *, parse_specials: bool) -> Encoder:
         engine = self.compiled.engine
         return with_added_tokens(BpeEncoder(engine), self.added_tokens, engine.normalize, parse_specials=parse_specials)
