@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beam_tok.errors import BeamTokError as BeamTokError
+    from beam_tok.jobs.notebook import train as train
     from beam_tok.text.segment import segment as segment
     from beam_tok.tokenizer.tokenizer import Tokenizer as Tokenizer
     from beam_tok.transforms.count_words import CountWords as CountWords
     from beam_tok.transforms.encode import Encode as Encode
+    from beam_tok.transforms.export_tokens import ExportTokens as ExportTokens
     from beam_tok.transforms.make_pipeline import make_pipeline as make_pipeline
     from beam_tok.transforms.read_corpus import ReadCorpus as ReadCorpus
     from beam_tok.transforms.read_counts import ReadCounts as ReadCounts
@@ -24,6 +26,7 @@ _HOMES = {
     "BeamTokError": "errors",
     "CountWords": "transforms.count_words",
     "Encode": "transforms.encode",
+    "ExportTokens": "transforms.export_tokens",
     "ReadCorpus": "transforms.read_corpus",
     "ReadCounts": "transforms.read_counts",
     "Tokenizer": "tokenizer.tokenizer",
@@ -33,6 +36,7 @@ _HOMES = {
     "WriteTokens": "transforms.write_tokens",
     "make_pipeline": "transforms.make_pipeline",
     "segment": "text.segment",
+    "train": "jobs.notebook",
 }
 __all__ = list(_HOMES)
 

@@ -15,7 +15,7 @@ class CountKeywords(TypedDict, total=False):
     byte_level: bool
     normalize: Literal["nfc", "none", "nfkc"]
     sample: float
-    weights: Mapping[Any, float]
+    weights: Mapping[Any, float | str]
     weight_field: str | None
     analysers: _Analyser | Sequence[_Analyser]
     max_memory: int | str
@@ -56,3 +56,7 @@ class ReadKeywords(TypedDict, total=False):
     quoting: Literal["standard", "none"] | None
     max_record_size: int | str
     max_reject_rate: float
+
+
+class TrainFilesKeywords(TrainKeywords, ReadKeywords):
+    pass

@@ -10,13 +10,14 @@ import random
 import tarfile
 import zipfile
 
+import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from input_files import JSONL, PLAIN, RECORDS, TEXTS, read, saved
 from jobs import cli, command, error_of, rows_of, write_jsonl
 
-from beam_tok import BeamTokError
+from beam_tok import BeamTokError, Encode, ReadCorpus, WriteTokens, make_pipeline
 from beam_tok.corpus.compression import zstd
 from beam_tok.corpus.formats import json_document, json_events
 
@@ -253,3 +254,11 @@ def test_a_pipe_adds_its_rows_once_and_replaces_no_others(tokenizer_folder, tmp_
         cli(*encode, "--format", "text", input=text)
         assert len(rows_of(tmp_path / "out")) == rows
     assert all(row["source"].startswith("pipe:") for row in rows_of(tmp_path / "out"))
+
+
+def test_a_dotted_column_survives_a_users_steps(tokenizer, tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "meta": {"lang": "th"}, "_id": 1}])
+    with make_pipeline() as pipeline:
+        rows = pipeline | ReadCorpus(path, keep_columns=["meta.lang", "_id"]) | beam.Filter(lambda row: row.meta_lang)
+        _ = rows | Encode(tokenizer) | "Again" >> beam.Filter(lambda row: row.meta_lang) | WriteTokens(tmp_path / "out")
+    assert [(row["meta.lang"], row["_id"]) for row in rows_of(tmp_path / "out")] == [("th", 1)]

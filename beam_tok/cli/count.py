@@ -6,12 +6,13 @@ import click
 
 import beam_tok
 from beam_tok.cli import flags
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.job import Job
 from beam_tok.errors import BeamTokError
 from beam_tok.options import CountOptions
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @flags.inputs_and_output("COUNTS", "Folder to write.")
 @flags.counting
 @flags.specials
@@ -28,7 +29,8 @@ def count(**given: Any) -> int:
     _ = read_inputs(job) | beam_tok.CountWords(**flags.chosen(CountOptions, given)) | write
     job.clean_ups.append(lambda: clear_staging(write.staging))
     job.results["counts"] = lambda: (
-        {name: read_index(job.output)[name] for name in ("corpus", "words")} | {"path": job.output}
+        {name: value for name, value in read_index(job.output).items() if name in ("corpus", "words", "shares")}
+        | {"path": job.output}
     )
     return job.finish()
 

@@ -8,10 +8,11 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
+from beam_tok.cli.commands import Command
 from beam_tok.cli.terminal import announce_compiling, inert, quoted
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.argument("dataset")
 @flags.tokenizer
 @click.option("--keep-special", is_flag=True, help="Show special tokens too, such as a chat template's.")

@@ -10,6 +10,7 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.job import Given, Job
 from beam_tok.errors import BeamTokError
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _CHOICES = ("bos", "eos", "specials", "prune", "overwrite", "max_unk_rate")
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @flags.tokenizer
 @flags.inputs_and_output("DATASET", "Folder of Parquet files to write.")
 @flags.writing

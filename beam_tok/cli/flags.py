@@ -29,44 +29,6 @@ _DEFAULTS |= {
 }
 
 
-class Command(click.Command):
-    """Refuses an option that is given twice. Click would silently keep only the last value."""
-
-    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        _, _, in_order = self.make_parser(context).parse_args(list(args))
-        for option in in_order:
-            is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
-            if is_single and in_order.count(option) > 1 and not context.resilient_parsing:
-                raise click.UsageError(f"{option.opts[-1]} is given more than once, but takes one value")
-        return super().parse_args(context, args)
-
-
-class PipelineCommand(Command):
-    """Collects Beam's own options in `beam_args`, and refuses any option that neither we nor Beam know."""
-
-    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        options = (param for param in self.get_params(context) if isinstance(param, click.Option))
-        ours = {flag: not option.is_flag for option in options for flag in option.opts}
-        own_args: list[str] = []
-        beam_args: list[str] = []
-        rest = list(args)
-        while rest and rest[0] != "--":
-            flag, equals, _ = rest[0].partition("=")
-            known, taken = ours, own_args
-            if flag.startswith("--") and flag not in ours:
-                from beam_tok.transforms.make_pipeline import beam_flags
-
-                known, taken = beam_flags(), beam_args
-                if flag not in known:
-                    raise click.NoSuchOption(flag, possibilities=[*ours, *known], ctx=context)
-            length = 2 if known.get(flag) and not equals else 1
-            taken += rest[:length]
-            del rest[:length]
-        remaining = super().parse_args(context, own_args + rest)
-        context.params["beam_args"] = beam_args
-        return remaining
-
-
 def chosen(group: type, given: dict[str, Any]) -> dict[str, Any]:
     """The options that the user gave, out of the fields of `group`, a dataclass such as `ReadOptions`."""
     return {field.name: given[field.name] for field in fields(group) if given.get(field.name) not in (None, ())}
@@ -80,13 +42,13 @@ def _option(flag: str, text: str, name: str | None = None, **settings: Any) -> D
 
 
 def _parse_weights(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
-    weights = []
+    weights: list[tuple[str, float | str]] = []
     for weight in given or ():
         name, _, factor = weight.rpartition("=")
         try:
-            weights.append((name, float(factor if name else "")))
+            weights.append((name, factor if name and factor.endswith("%") else float(factor if name else "")))
         except ValueError:
-            raise click.BadParameter(f"{weight!r} is not NAME=FACTOR") from None
+            raise click.BadParameter(f"{weight!r} is not NAME=FACTOR or NAME=SHARE%") from None
     return tuple(weights)
 
 
@@ -106,13 +68,19 @@ def _together(*decorators: Decorator) -> Decorator:
 def inputs_and_output(metavar: str, text: str) -> Decorator:
     return _together(
         click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False)),
+        output(metavar, text),
+    )
+
+
+def output(metavar: str, text: str) -> Decorator:
+    return _together(
         click.option("-o", "--output", metavar=metavar, required=True, type=click.Path(), help=text),
         click.option("--overwrite", is_flag=True, help="Replace what is there."),
         as_json,
     )
 
 
-as_json = click.option("--json", is_flag=True, help="Print the summary as one line of JSON.")
+as_json = click.option("--json", is_flag=True, help="Print the summary, or the failure, as one line of JSON.")
 no_samples = click.option("--no-samples", is_flag=True, help="Show no records in the report.")
 
 
@@ -159,7 +127,7 @@ counting = _together(
     _option("--sample", "Count only this share of the records.", type=float, metavar="FRACTION"),
     _option(
         "--weight",
-        "Count an input's words FACTOR times. Repeatable.",
+        "Count an input's words FACTOR times, or give it a share such as 40%. Repeatable.",
         "weights",
         multiple=True,
         metavar="INPUT=FACTOR",

@@ -1,15 +1,14 @@
 """One run of a command: its inputs, its Beam pipeline if it needs one, and its summary."""
 
-import json
-import time
 from collections.abc import Callable
 from typing import Any
 
 from beam_tok import storage
-from beam_tok.cli import summary
+from beam_tok.cli import outcome, summary
 from beam_tok.cli.flags import chosen
-from beam_tok.cli.process import DRIFTED, STARTED
-from beam_tok.cli.terminal import Phase, announce_compiling, note, say
+from beam_tok.cli.process import DRIFTED
+from beam_tok.cli.progress import Phase, show_progress
+from beam_tok.cli.terminal import announce_compiling
 from beam_tok.corpus.finding import absolute, find_files
 from beam_tok.corpus.formats import FORMATS
 from beam_tok.corpus.pipes import copy_pipe, is_pipe
@@ -21,28 +20,32 @@ Given = dict[str, Any]  # This holds the command's options by name.
 
 
 class Job:
-    def __init__(self, given: Given, started: float = STARTED) -> None:
+    def __init__(self, given: Given, started: float = outcome.STARTED) -> None:
         from beam_tok.dataset.counts import counts_named
 
         announce_compiling()
         self.given, self._started = given, started
         self.output = storage.canonical(given["output"])
         self.reading = chosen(ReadOptions, given)
-        self.is_local = True
+        self.is_local = self._works_here = True
+        # With none of Beam's options, a job runs in this process's threads if it can, which spares importing Beam.
+        self.uses_beam = bool(given["beam_args"])
         self._pipeline, self._has_steps = None, False
-        self._copies: list[TempFolder] = []
+        self._temp_folders: list[TempFolder] = []
         inputs = [self._copy_of(name) if is_pipe(name) else absolute(name) for name in given["inputs"]]
         # Beam's options also say how to reach object stores, so the pipeline must exist before any input is looked at.
         if given["beam_args"]:
-            from beam_tok.transforms._beam.runners import is_local, require_reachable
+            from beam_tok.transforms._beam.runners import environment_of, is_local, require_reachable
 
             require_reachable(self.pipeline, *inputs, self.output)
-            self.is_local, self._has_steps = is_local(self.pipeline), False
+            self.is_local, self._works_here = is_local(self.pipeline), environment_of(self.pipeline) == "HERE"
+            self._has_steps = False
         counts = {name: counts_named(name) for name in inputs}
         self.counts = sorted({folder for folders in counts.values() for folder in folders})
         self.corpora = [name for name in inputs if not counts[name] or find_files(name).files]
         self.phases: list[Phase] = []
-        self.clean_ups: list[Callable[[], None]] = []  # These are called if the pipeline fails.
+        self.steps: list[Callable[[], object]] = []  # These run in this process, before any pipeline.
+        self.clean_ups: list[Callable[[], None]] = []  # These are called if the job fails.
         # Each function is called after the job has run, and returns one section of the summary.
         self.results: dict[str, Callable[[], Any]] = {}
 
@@ -53,8 +56,7 @@ class Job:
             raise BeamTokError("`watch` needs files or folders, and cannot watch a pipe")
         if not (format_name := format_of(pipe, self.reading.get("format"))[0]):
             raise BeamTokError(f"{pipe} is a pipe, so say what it holds with `format`")
-        self._copies.append(TempFolder())
-        return copy_pipe(pipe, self._copies[-1].path, FORMATS[format_name].suffixes[0])
+        return copy_pipe(pipe, self.temp_folder(), FORMATS[format_name].suffixes[0])
 
     @property
     def pipeline(self) -> Any:
@@ -87,20 +89,36 @@ class Job:
 
         return self.pipeline | ReadToMeasure(self.corpora, **self.reading | {"keep_columns": keep_columns}), size  # type: ignore[arg-type]
 
+    def temp_folder(self) -> str:
+        """A new folder on this machine, which is removed when the job ends."""
+        self._temp_folders.append(TempFolder())
+        return self._temp_folders[-1].path
+
     def finish(self) -> int:
         """Run any steps, print the summary, and return the exit code."""
-        if self._has_steps:
-            from beam_tok.cli.launch import launch
+        try:
+            with show_progress(self.phases if self._works_here else []):
+                for step in self.steps:
+                    step()
+                if self._has_steps:
+                    from beam_tok.cli.launch import launch
 
-            if not launch(self._pipeline, self.phases, self.clean_ups):
-                return 0
+                    if not launch(self._pipeline):
+                        outcome.print_ending("submitted")
+                        return 0
+        except BaseException:
+            for clean_up in self.clean_ups if self._works_here else ():  # A job elsewhere may still need its files.
+                clean_up()
+            raise
+        finally:
+            for folder in self._temp_folders:
+                folder.remove()
         return self.print_summary()
 
     def print_summary(self) -> int:
         results: dict[str, Any] = {name: fetch() for name, fetch in self.results.items()}
-        results["seconds"] = round(time.monotonic() - self._started, 2)
-        for line in [json.dumps(results, ensure_ascii=False)] if self.given["json"] else summary.lines(results):
-            say(line)
-        for line in summary.warnings(results):
-            note(line)
-        return DRIFTED if "dataset" in results and results["dataset"]["drift"]["breached"] else 0
+        has_drifted = "dataset" in results and results["dataset"]["drift"]["breached"]
+        summary.show(
+            outcome.stamped(results, "drifted" if has_drifted else "ok", self._started), as_json=self.given["json"]
+        )
+        return DRIFTED if has_drifted else 0

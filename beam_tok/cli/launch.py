@@ -1,10 +1,8 @@
 """Runs a command's pipeline, on this machine or on a cluster."""
 
-from collections.abc import Callable
-
 import apache_beam as beam
 
-from beam_tok.cli.terminal import Phase, note, progress_bars
+from beam_tok.cli.terminal import note
 from beam_tok.private_beam import job_id_of
 from beam_tok.transforms._beam.runners import environment_of, is_local, remove_temp_folder
 
@@ -12,26 +10,20 @@ from beam_tok.transforms._beam.runners import environment_of, is_local, remove_t
 _ONLY_BUILD = ("dry_run", "template_location", "output_executable_path")
 
 
-def launch(pipeline: beam.Pipeline, phases: list[Phase], clean_ups: list[Callable[[], None]]) -> bool:
+def launch(pipeline: beam.Pipeline) -> bool:
     """Run the pipeline. Return True if it has finished, and False if it was only built or was left running."""
-    here = environment_of(pipeline) == "HERE"
     try:
-        with progress_bars(phases if here else []):
-            result = pipeline.run()
-            if not is_local(pipeline):
-                options = pipeline.options.get_all_options()
-                if any(map(options.get, _ONLY_BUILD)):
-                    note("the job was built, but not started")
-                    return False
-                reliance = "its workers are in" if here else "it does not need"
-                note(f"job {job_id_of(result)} is running; {reliance} this process")
-                if options["no_wait_until_finish"] and not here:
-                    return False
-            state = result.wait_until_finish()
-    except BaseException:
-        for clean_up in clean_ups if here else ():  # A job that runs elsewhere may still need its files.
-            clean_up()
-        raise
+        result = pipeline.run()
+        if not is_local(pipeline):
+            options, here = pipeline.options.get_all_options(), environment_of(pipeline) == "HERE"
+            if any(map(options.get, _ONLY_BUILD)):
+                note("the job was built, but not started")
+                return False
+            reliance = "its workers are in" if here else "it does not need"
+            note(f"job {job_id_of(result)} is running; {reliance} this process")
+            if options["no_wait_until_finish"] and not here:
+                return False
+        state = result.wait_until_finish()
     finally:
         remove_temp_folder(pipeline)
     if state != beam.runners.runner.PipelineState.DONE:

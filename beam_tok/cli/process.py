@@ -8,17 +8,16 @@ import os
 import re
 import signal
 import sys
-import time
 from importlib.abc import MetaPathFinder
 from typing import NoReturn
 
 import click
 
+from beam_tok.cli import outcome
 from beam_tok.cli.terminal import note
 from beam_tok.errors import BeamTokError
 
 FAILED, MISUSED, DRIFTED = 1, 2, 3
-STARTED = time.monotonic()
 # This finds our own error message in a traceback that Beam passes on from a worker.
 _WORKER_ERROR = re.compile(r"(?:BeamTokError|DamagedSettings|OSError|Error(?=: \[Errno)): (.+)")
 _STEP = re.compile(r" \[while running .*")
@@ -49,19 +48,20 @@ def run_as_process(command: click.Command) -> NoReturn:
     except Stopped as stop:
         note("stopped")
         code = 128 + stop.args[0]
+        outcome.print_ending("stopped")
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        code = MISUSED
-    except click.ClickException as error:
-        note(f"error: {error.format_message()}")
         code = MISUSED
     except BrokenPipeError:
         code = FAILED
     except Exception as error:
-        if debug:
+        is_misuse = isinstance(error, click.ClickException)
+        cause = error.format_message() if isinstance(error, click.ClickException) else cause_of(error)
+        outcome.print_ending("failed", error=cause)
+        if debug and not is_misuse:
             raise
-        note(f"error: {cause_of(error)}")
-        code = FAILED
+        note(f"error: {cause}")
+        code = MISUSED if is_misuse else FAILED
     # Worker threads may still be busy after a failure, and tearing down Beam and LLVM is slow.
     atexit._run_exitfuncs()  # The exit functions stop any job server that Beam started.
     os._exit(code)

@@ -8,13 +8,14 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.job import Job
 from beam_tok.errors import BeamTokError
 
 _INSPECTED_SIZE = 64 << 20  # This many bytes of input are inspected token by token, which gives steady figures.
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "-t", "--tokenizer", metavar="TOKENIZER", required=True, multiple=True, type=click.Path(), help="Repeat to compare."

@@ -7,6 +7,7 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.encode import add_encode_steps, update_for
 from beam_tok.cli.job import Job
 from beam_tok.cli.report import request_for
@@ -15,7 +16,7 @@ from beam_tok.errors import BeamTokError
 from beam_tok.options import TrainOptions
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @flags.inputs_and_output("DIR", "Folder for tokenizer/, tokens/ and report.html.")
 @flags.training
 @flags.counting

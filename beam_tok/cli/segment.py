@@ -4,10 +4,11 @@ import click
 
 import beam_tok
 from beam_tok.cli import flags
+from beam_tok.cli.commands import Command
 from beam_tok.cli.terminal import announce_compiling, quoted, say, typed_text
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.argument("text")
 @flags.unit("What to split into.")
 def segment(text: str, unit: str | None) -> None:

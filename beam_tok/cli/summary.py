@@ -3,8 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from beam_tok.cli import outcome
+from beam_tok.cli.terminal import note, say
+
 _MOST_EXAMPLES = 3  # A warning names at most this many examples.
 _MOST_SCRIPTS = 5
+
+
+def show(results: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        outcome.print_json(results)
+    for line in () if as_json else lines(results):
+        say(line)
+    for line in warnings(results):
+        note(line)
 
 
 def lines(results: dict[str, Any]) -> Iterator[str]:
@@ -23,6 +35,14 @@ def warnings(results: dict[str, Any]) -> Iterator[str]:
         yield (
             f"warning: {old:,} shards have the Parquet encoding of beam_tok 0.1, which Spark and DuckDB 1.4 cannot "
             "read; beam-tok verify --repair rewrites them"
+        )
+    if export := results.get("export"):
+        if export["bos"] is None and export["eos"] is None:
+            yield "warning: Megatron joins documents, and these have nothing between them; encode with --eos"
+        yield from (
+            f"warning: the {name} split is too small to fill any file"
+            for name, split in export["splits"].items()
+            if not split["files"]
         )
     if "dataset" not in results:
         return
@@ -61,6 +81,7 @@ def _training_lines(training: dict[str, Any]) -> Iterator[str]:
     characters = f"{corpus['characters']:,} characters{' after weighting' * corpus['weighted']}"
     yield _line("trained on", _records_counted(corpus, characters))
     yield from _specials_lines(corpus)
+    yield from _shares_lines(training)
     yield _line("vocabulary", f"{vocabulary['size']:,} = {division}")
     if vocabulary["short_by"]:
         what = "word" if vocabulary["words"] else "pair"
@@ -91,6 +112,7 @@ def _extension_lines(extension: dict[str, Any], *, has_phrases: bool) -> Iterato
 def _counts_lines(index: dict[str, Any]) -> Iterator[str]:
     yield _line("counted", _records_counted(index["corpus"], f"{index['words']:,} distinct words"))
     yield from _specials_lines(index["corpus"])
+    yield from _shares_lines(index)
     yield _line("counts", index["path"])
 
 
@@ -128,6 +150,26 @@ def _dataset_lines(manifest: dict[str, Any]) -> Iterator[str]:
 def _specials_lines(totals: dict[str, int]) -> Iterator[str]:
     if totals["with_specials"]:
         yield _line("", f"{totals['with_specials']:,} records spell a special token, which stays text; see --specials")
+
+
+def _shares_lines(counted: dict[str, Any]) -> Iterator[str]:
+    for number, (name, share) in enumerate(counted.get("shares", {}).items()):
+        yield _line("" if number else "shares", f"{share:.1%} {name}")
+
+
+def _export_lines(export: dict[str, Any]) -> Iterator[str]:
+    for name, split in export["splits"].items():
+        yield _line(
+            name, f"{split['documents']:,} documents, {split['tokens']:,} tokens, {len(split['files']):,} files"
+        )
+        if "rows" in split:
+            yield _line(
+                "",
+                f"{split['rows']:,} rows of {export['options']['length']:,}; {split['left_over']:,} tokens left over",
+            )
+    if export["empty_documents"]:
+        yield _line("skipped", f"{export['empty_documents']:,} documents that have no tokens")
+    yield _line("export", f"{export['path']}, with ids as {export['id_type']}")
 
 
 def _skipped_lines(paths: list[str]) -> Iterator[str]:
@@ -183,6 +225,7 @@ _SECTIONS: dict[str, Callable[[Any], Iterable[str]]] = {
     "engine": lambda engine: [_line("engine", engine)],
     "plan": _plan_lines,
     "dataset": _dataset_lines,
+    "export": _export_lines,
     "report": lambda report: [_line("report", report["path"])],
     "seconds": lambda seconds: [_line("time", f"{seconds:.1f} s")],
 }

@@ -1,18 +1,14 @@
-"""Prints lines and progress bars. Text from a corpus is escaped, so that it cannot send control codes to a terminal."""
+"""Prints lines. Text from a corpus is escaped, so that it cannot send control codes to a terminal."""
 
 import contextlib
 import functools
 import json
 import re
 import sys
-import threading
-from collections.abc import Iterator
+import time
 from typing import Any
 
-from beam_tok import progress
 from beam_tok.errors import BeamTokError
-
-Phase = tuple[str, str, int]  # A phase is the task name that workers report under, the label to show, and the total.
 
 # This matches control characters, line separators, bidirectional overrides, and the surrogates that stand for invalid
 # bytes.
@@ -64,40 +60,5 @@ def announce_compiling() -> None:
     event.register("numba:compile", Announcer())
 
 
-@contextlib.contextmanager
-def progress_bars(phases: list[Phase]) -> Iterator[None]:
-    """Show a bar for each phase, if stderr is a terminal. Phases that share a task name fill up one after another."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich import filesize
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
-
-    columns: tuple[Any, ...] = (
-        *Progress.get_default_columns()[:3],
-        "{task.fields[amount]}",
-        TimeElapsedColumn(),
-    )
-    bars = Progress(*columns, console=Console(stderr=True), transient=True)
-    for place, (_, label, total) in enumerate(phases):
-        bars.add_task(label, total=total, start=place == 0, visible=place == 0, amount="")
-    lock = threading.Lock()
-
-    def advance(task: str, amount: int) -> None:
-        with lock:
-            mine = [bar for bar, phase in zip(bars.tasks, phases, strict=True) if phase[0] == task]
-            if not mine or not amount:
-                return
-            bar = next((bar for bar in mine if bar.completed < (bar.total or 0)), mine[-1])
-            done = int(bar.completed) + amount
-            bars.start_task(bar.id)
-            shown = filesize.decimal(done) if task == "bytes" else f"{done:,}"
-            bars.update(bar.id, completed=done, visible=True, amount=shown)
-
-    progress.listeners.append(advance)
-    try:
-        with bars:
-            yield
-    finally:
-        progress.listeners.remove(advance)
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

@@ -4,11 +4,12 @@ import click
 
 import beam_tok
 from beam_tok.cli import flags
+from beam_tok.cli.commands import Command
 from beam_tok.cli.terminal import announce_compiling, quoted, say, typed_text
 from beam_tok.keywords import Specials
 
 
-@click.command(cls=flags.Command)
+@click.command(cls=Command)
 @click.argument("text")
 @flags.tokenizer
 @flags.specials

@@ -7,14 +7,15 @@ import click
 import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.count import read_inputs
 from beam_tok.cli.job import Job
 from beam_tok.options import TrainOptions
 
-_SHOWN = ("fingerprint", "options", "corpus", "vocabulary", "rounds")
+_SHOWN = ("fingerprint", "options", "corpus", "vocabulary", "rounds", "shares")
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @flags.inputs_and_output("TOKENIZER", "Folder to write.")
 @flags.training
 @flags.counting
@@ -37,7 +38,7 @@ def add_training(job: Job, folder: str) -> Any:
 
     def result() -> dict[str, Any]:
         record = storage.read_json(f"{folder}/{TRAINING_FILE}")
-        shown = {name: record[name] for name in _SHOWN} | {"path": folder}
+        shown = {name: record[name] for name in _SHOWN if name in record} | {"path": folder}
         if extension := record.get("extension"):
             shown["extension"] = {name: value for name, value in extension.items() if name != "tokens"}
         return shown

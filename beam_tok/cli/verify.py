@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 from beam_tok import storage
-from beam_tok.cli import flags, summary
+from beam_tok.cli import flags, outcome, summary
+from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.process import FAILED, with_flags
-from beam_tok.cli.terminal import note, quoted, say
+from beam_tok.cli.progress import show_progress
+from beam_tok.cli.terminal import note
 
 _MOST_SHOWN = 20
 
 
-@click.command(cls=flags.PipelineCommand)
+@click.command(cls=PipelineCommand)
 @click.argument("dataset")
 @click.option("--repair", is_flag=True, help="Rebuild the ledger, rewrite older parts, and set damaged parts aside.")
 @flags.as_json
@@ -29,8 +31,9 @@ def verify(dataset: str, repair: bool, json: bool, beam_args: list[str]) -> int:
         if not is_local(make_pipeline(beam_args)):
             raise click.UsageError("verify runs on this machine, so it takes no --runner")
     dataset = storage.canonical(dataset)
-    results: dict[str, Any] = {"repairs": repair_dataset(dataset)._asdict()} if repair else {}
-    verdict = verify_dataset(dataset)
+    with show_progress([("parts", "checking", 0)]):
+        results: dict[str, Any] = {"repairs": repair_dataset(dataset)._asdict()} if repair else {}
+        verdict = verify_dataset(dataset)
     results["verified"] = {
         "path": dataset,
         "shards": len(verdict.sound_markers),
@@ -39,10 +42,7 @@ def verify(dataset: str, repair: bool, json: bool, beam_args: list[str]) -> int:
         "has_success": storage.describe(f"{dataset}/{SUCCESS_FILE}") is not None,
         "problems": list(map(with_flags, verdict.problems)),
     }
-    for line in [quoted(results)] if json else summary.lines(results):
-        say(line)
-    for line in summary.warnings(results):
-        note(line)
+    summary.show(outcome.stamped(results, "failed" if verdict.problems else "ok"), as_json=json)
     for problem in results["verified"]["problems"][:_MOST_SHOWN]:
         note(f"error: {problem}")
     return FAILED if verdict.problems else 0

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from beam_tok import storage
 from beam_tok.errors import BeamTokError
 
+Inputs = storage.PathLike | Iterable[storage.PathLike]
 WILDCARD = re.compile(r"[*?\[]")
 # These files are skipped in a folder or a glob. They are notes about a corpus, or are still being written.
 _NOTES = re.compile(
@@ -39,6 +40,12 @@ _OUTPUTS = {
 class Found(NamedTuple):
     files: list[storage.File]
     skipped: list[str]  # These are the paths of notes and unfinished files.
+
+
+def input_names(inputs: Inputs) -> list[str]:
+    if not (names := [absolute(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]):
+        raise BeamTokError("at least one input is needed")
+    return names
 
 
 def absolute(name: storage.PathLike) -> str:

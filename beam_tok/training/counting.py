@@ -10,6 +10,7 @@ from beam_tok.tables.weighting import in_sample
 from beam_tok.tables.word_table import WordCounter
 from beam_tok.text.added_tokens import TEXT, AddedToken, Segments, TokenFinder
 from beam_tok.text.normalise import normalise
+from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, current_pattern
 from beam_tok.text.texts import Texts
 from beam_tok.text.words import WordSplitter
 from beam_tok.tokenizer.bpe.encoder import with_prefixes
@@ -34,6 +35,11 @@ class TextRules(NamedTuple):
         """The rules of a tokenizer that is trained from nothing."""
         specials = tuple(AddedToken(index, token) for index, token in enumerate(options.all_special_tokens))
         return TextRules((pattern,), options.normalize, specials)
+
+
+def pattern_for(options: CountOptions) -> str:
+    """The word split for text that is counted from now on."""
+    return BYTE_LEVEL_PATTERN if options.byte_level else current_pattern()
 
 
 def count_words(

@@ -28,12 +28,20 @@ from beam_tok.training.rounds import Training
 _VOCABULARY_PARTS = ("base", "bytes", "characters", "cluster_merges", "merges", "phrases", "words")
 
 
-def sum_totals(parts: Iterable[dict[str, int]]) -> dict[str, int]:
-    """Sum the counts of records that each input gave."""
-    totals = Counter(records=0, rejects=0, left_out=0, with_specials=0, weighted=0)
+def sum_totals(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Sum the counts of records that each input gave. Under "shares" is each weight's share, which is passed on."""
+    totals, shares = Counter(records=0, rejects=0, left_out=0, with_specials=0, weighted=0), dict[str, Any]()
     for part in parts:
-        totals.update(part)
-    return dict(totals)
+        counts, own_shares = split_totals(part)
+        totals.update(counts)
+        shares |= own_shares
+    return dict(totals) | shares
+
+
+def split_totals(totals: dict[str, Any]) -> tuple[dict[str, int], dict[str, Any]]:
+    """The counts, and a dict that has only the key "shares", if there are any. Stored files keep the two apart."""
+    counts = {name: value for name, value in totals.items() if name != "shares"}
+    return counts, {name: value for name, value in totals.items() if name == "shares"}
 
 
 class Finished(NamedTuple):
@@ -79,6 +87,7 @@ class Trainer(ABC):
         round_ends = np.cumsum([first_learnt, *(done.merges for done in training.rounds)])
         rounds = zip(training.rounds, np.split(has_id, round_ends)[1:], strict=False)
         short_by = training.ids_to_fill - (model.size - foundation.size)
+        corpus, shares = split_totals(training.corpus)
         record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "beam_tok_version": __version__,
@@ -86,7 +95,7 @@ class Trainer(ABC):
             "analyser_versions": {name: _version(name) for name in PACKAGES if name in options.analysers},
             "fingerprint": model.fingerprint,
             "options": options.to_json(),
-            "corpus": {**training.corpus, "characters": foundation.characters} | self.more_totals(foundation),
+            "corpus": {**corpus, "characters": foundation.characters} | self.more_totals(foundation),
             "vocabulary": {
                 "size": model.size,
                 "special": len(options.all_special_tokens),
@@ -98,7 +107,7 @@ class Trainer(ABC):
             "merge_counts": merges.counts[has_id].tolist(),
             "merge_replacements": merges.replacements[has_id].tolist(),
         }
-        return Tokenizer(model, record | more, chat_template)
+        return Tokenizer(model, record | shares | more, chat_template)
 
     def model_settings(self) -> dict[str, Any]:
         """The arguments that every TrainedModel takes."""

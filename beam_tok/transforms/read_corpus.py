@@ -4,12 +4,13 @@ from typing import Any, Unpack
 
 import apache_beam as beam
 
+from beam_tok.corpus.finding import Inputs, input_names
 from beam_tok.corpus.shards import Listing, find_shards, refuse_unused_options
 from beam_tok.keywords import ReadKeywords
 from beam_tok.options import ReadOptions
 from beam_tok.transforms._beam.guard import add_guards
 from beam_tok.transforms._beam.lineage import Records
-from beam_tok.transforms._beam.reading import Inputs, input_names, read_listing
+from beam_tok.transforms._beam.reading import read_listing
 from beam_tok.transforms._beam.rows import show_records
 from beam_tok.transforms._beam.runners import require_reachable
 

@@ -1,34 +1,29 @@
 """TrainBpe: records, or counted words, to a tokenizer."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Unpack
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
-from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_tok import storage
-from beam_tok.dataset.settings import SETTINGS_FILE
-from beam_tok.errors import BeamTokError, require_between
+from beam_tok.errors import BeamTokError
+from beam_tok.jobs.recipe import Recipe, check_output, refuse_settled_options, with_comparison
 from beam_tok.keywords import TrainKeywords
-from beam_tok.options import MAX_VOCAB_SIZE, ROLES, SETTLED_BY_BASE, CountOptions, TrainOptions
-from beam_tok.report.comparison import Sample, compare
+from beam_tok.options import ROLES, CountOptions, TrainOptions
 from beam_tok.tables.parcels import Parcel
-from beam_tok.tokenizer import folder
 from beam_tok.tokenizer.tokenizer import Tokenizer
-from beam_tok.training.counting import TextRules
 from beam_tok.training.executor import Threads
-from beam_tok.training.extension.base import text_rules
-from beam_tok.training.extension.phrases import first_stage, phrase_rules
+from beam_tok.training.extension.phrases import phrase_rules
 from beam_tok.training.extension.trainer import ExtensionTrainer
-from beam_tok.training.train import train_on_phrases, train_on_words, trainer_for
+from beam_tok.training.train import train_on_phrases, train_on_words
 from beam_tok.transforms._beam.counting import count_all, counted_with, require_same_parsing, table_of
-from beam_tok.transforms._beam.executor import BeamSteps
-from beam_tok.transforms._beam.large_arguments import PackedPattern, for_workers
+from beam_tok.transforms._beam.executor import BeamSteps, local_threads
+from beam_tok.transforms._beam.large_arguments import for_workers
 from beam_tok.transforms._beam.lineage import Words
-from beam_tok.transforms._beam.runners import require_reachable, spill_folder
+from beam_tok.transforms._beam.runners import require_reachable
 from beam_tok.transforms._beam.tally import as_list
 
 _Stage = Callable[[Any, Any, Any, Any], Any]  # It is `train_on_words` or `train_on_phrases`.
@@ -56,8 +51,7 @@ class TrainBpe(beam.PTransform):
         self.output = None if output is None else storage.canonical(output)
         self.overwrite, self.text_field = overwrite, text_field
         self._given: dict[str, Any] = dict(options)
-        if options.get("base") is not None and (settled := SETTLED_BY_BASE & options.keys()):
-            raise BeamTokError(f"`{min(settled)}` does not apply with `base`, which has its own")
+        refuse_settled_options(self._given)
         # `analyse_on_encode` is checked later, because counted words may bring the analyser that it needs.
         self.options = TrainOptions(
             **{name: value for name, value in self._given.items() if name != "analyse_on_encode"}
@@ -68,32 +62,21 @@ class TrainBpe(beam.PTransform):
         pipeline = inputs[0].pipeline
         if self.output:
             require_reachable(pipeline, self.output)
-            if storage.describe(f"{self.output}/{SETTINGS_FILE}"):
-                raise BeamTokError(f"{self.output} is a dataset: a tokenizer needs another folder")
-            folder.check_target(self.output, overwrite=self.overwrite)
+            check_output(self.output, overwrite=self.overwrite)
         if self.options.base is None:
             words, options = self._count(inputs)
-            rules = TextRules.of(options, words.splitting["pattern"])
-            trainer = trainer_for(first_stage(options), words.splitting["pattern"])
+            options, rules, trainer = Recipe.from_nothing(options, words.splitting["pattern"])
         else:
             base = Tokenizer.load(self.options.base)
-            options, rules = self._settle_with(base)
+            options, rules, trainer = Recipe.from_base(self.options, base, for_workers(base, pipeline))
             words = count_all(inputs, options, self.text_field, rules)
-            lean = for_workers(base, pipeline)
-            trainer = ExtensionTrainer(first_stage(options), rules.patterns[-1], lean, base.chat_template)
         trained = _run("Train", options, train_on_words, trainer, words.totals, words.parcels)
         if options.phrases:
             phrases = count_all(inputs, options, self.text_field, phrase_rules(rules), stage="Phrase")
             trained = _run("TrainPhrases", options, train_on_phrases, options, trained, phrases.parcels)
         if isinstance(trainer, ExtensionTrainer):
-            trained |= "Compare" >> beam.Map(_with_comparison, trainer.base, AsSingleton(words.sample))
+            trained |= "Compare" >> beam.Map(with_comparison, trainer.base, AsSingleton(words.sample))
         return trained | "Save" >> beam.Map(_save, self.output, self.overwrite)
-
-    def _settle_with(self, base: Tokenizer) -> tuple[TrainOptions, TextRules]:
-        rules, add = text_rules(base, self.options), self.options.add or 0
-        require_between("add", add, 1, MAX_VOCAB_SIZE - base.vocab_size)
-        options = replace(self.options, vocab_size=base.vocab_size + add, normalize=rules.normalize)
-        return options, rules._replace(patterns=tuple(map(PackedPattern, rules.patterns)))
 
     def _count(self, inputs: list[beam.PCollection]) -> tuple[Words, TrainOptions]:
         if (counted := counted_with(inputs)) is None:
@@ -111,23 +94,13 @@ class TrainBpe(beam.PTransform):
 
 def _run(label: str, options: TrainOptions, stage: _Stage, settings: Any, start: Any, parcels: Any) -> beam.PCollection:
     """Add the steps of one stage of training. `start` is a collection of one element, and `parcels` are its table."""
-    if not (spill := spill_folder(start.pipeline)):
+    if not (threads := local_threads(start.pipeline, int(options.max_memory))):
         return stage(BeamSteps(int(options.max_memory)), settings, start, parcels)
-    # A local runner spends half a second on each round, even an idle one. So locally, a single step runs all the rounds
-    # in threads.
-    workers = start.pipeline.options.view_as(DirectOptions).direct_num_workers
-    threads = Threads(workers=workers, max_memory=int(options.max_memory), spill=spill)
     return start | label >> beam.FlatMap(_run_in_threads, AsIter(parcels), threads, stage, settings)
 
 
 def _run_in_threads(start: Any, parcels: Iterable[Parcel], threads: Threads, stage: _Stage, settings: Any) -> Any:
     return stage(threads, settings, [start], list(parcels))
-
-
-def _with_comparison(extended: Tokenizer, base: Tokenizer, sample: Sample) -> Tokenizer:
-    training = extended.training or {}
-    extension = training["extension"] | {"comparison": compare(base, extended, sample)}
-    return Tokenizer(extended.model, training | {"extension": extension}, extended.chat_template)
 
 
 def _save(tokenizer: Tokenizer, output: str | None, overwrite: bool) -> Tokenizer:

@@ -6,6 +6,7 @@ import apache_beam as beam
 
 from beam_tok import storage
 from beam_tok.corpus.batch import TokenSettings
+from beam_tok.corpus.finding import Inputs, input_names
 from beam_tok.corpus.shards import Listing
 from beam_tok.dataset.batch_encoder import token_settings_of
 from beam_tok.dataset.run import Run
@@ -14,7 +15,7 @@ from beam_tok.keywords import ReadKeywords, Specials
 from beam_tok.tokenizer.tokenizer import Tokenizer
 from beam_tok.transforms._beam.encoding import encode_records
 from beam_tok.transforms._beam.large_arguments import for_workers, from_launcher
-from beam_tok.transforms._beam.reading import Inputs, input_names, read_listing
+from beam_tok.transforms._beam.reading import read_listing
 from beam_tok.transforms._beam.runners import require_reachable
 from beam_tok.transforms._beam.writing import Filing, refuse_second_writer, write_records
 

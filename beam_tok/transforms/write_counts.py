@@ -11,7 +11,7 @@ from beam_tok.dataset import counts
 from beam_tok.dataset.staging import clear_staging, new_staging
 from beam_tok.errors import BeamTokError
 from beam_tok.tables.parcels import Parcel
-from beam_tok.training.trainers import sum_totals
+from beam_tok.training.trainers import split_totals, sum_totals
 from beam_tok.transforms._beam.counting import counted_with, table_of
 from beam_tok.transforms._beam.runners import require_reachable
 
@@ -50,7 +50,8 @@ def _publish(
 ) -> str:
     if not staged:
         raise BeamTokError("the corpus is empty: it has no words to count")
-    about = {"splitting": splitting, "corpus": sum_totals(totals), "words": sum(rows for _, rows in staged)}
+    corpus, shares = split_totals(sum_totals(totals))
+    about = {"splitting": splitting, "corpus": corpus, "words": sum(rows for _, rows in staged)} | shares
     counts.publish(folder, [path for path, _ in staged], about)
     clear_staging(staging)
     return folder

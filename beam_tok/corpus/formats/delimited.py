@@ -65,7 +65,7 @@ def _records(text: Iterator[str], shard: Shard, options: ReadOptions, kept: list
     text_places = list(map(names.index, options.text_fields))
     quoting = options.quoting or (_infer_quoting(shard, options) if header.separator == "\t" else "standard")
     for line, cells, lines in _rows(text, header, quoting, options):
-        if not any(cells):
+        if not any(cells) or (len(cells) < width and lines[0].isspace()):
             continue
         if len(cells) != width and (len(cells) < width or any(cells[width:])):
             reason = f"it has {len(cells)} cells, and the header has {width}, with {header.separator!r} as `separator`"
@@ -95,7 +95,7 @@ def _read_header(text: Iterator[str], shard: Shard, options: ReadOptions) -> _He
             separators = options.separator or hint[1]
         elif line.strip(f" \r\n{separators}"):
             csv.field_size_limit(2**31 - 1)
-            splits = {own: [name.strip() for name in next(csv.reader([line], delimiter=own))] for own in separators}
+            splits = {own: _names_in(line, own, options) for own in separators}
             fitting = [own for own, names in splits.items() if set(options.text_fields) <= set(names)]
             if not fitting:
                 if re.search("[\ud800-\udfff]", line):
@@ -107,6 +107,14 @@ def _read_header(text: Iterator[str], shard: Shard, options: ReadOptions) -> _He
                 raise BeamTokError(f"its cells may be parted by {fitting[0]!r} or by {fitting[1]!r}: pass `separator`")
             return _Header(splits[fitting[0]], fitting[0], number, line.startswith('"'))
     return None
+
+
+def _names_in(header: str, separator: str, options: ReadOptions) -> list[str]:
+    """The columns' names. One that differs from a wanted name only in its case, as TEXT does, stands for that name."""
+    names = [name.strip() for name in next(csv.reader([header], delimiter=separator))]
+    wanted = (*options.text_fields, options.id_field, *options.keep_columns)
+    lacking = {name.lower(): name for name in wanted if name not in names}
+    return [name if name in wanted else lacking.get(name.lower(), name) for name in names]
 
 
 def _rows(

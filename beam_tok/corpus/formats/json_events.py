@@ -74,7 +74,7 @@ class Events:
     def _in_groups(self, text: TextIO) -> Iterator[list[Event]]:
         found = ijson.sendable_list()
         parser = ijson.basic_parse_coro(found, multiple_values=True)
-        rest, unfinished, has_marks = "", 0, False
+        rest, unfinished, has_marks, is_read = "", 0, False, False
         try:
             # The parser starts a long string afresh with each block, so the blocks grow until the string has ended.
             while (block := text.read(max(_STEP, unfinished))) or rest:
@@ -90,6 +90,7 @@ class Events:
                 self.require_within_limit(unfinished)
                 yield [(event, _unmarked(value)) for event, value in found] if has_marks else found
                 found.clear()
+            is_read = True
             parser.send(b" null")  # The parser would take a string that is cut short for the end of the file.
             parser.close()
             yield found[:-1]
@@ -97,7 +98,7 @@ class Events:
                 raise ijson.JSONError("premature EOF")
         except ijson.JSONError as error:
             cause = error.args[0].decode("utf-8", "replace") if isinstance(error.args[0], bytes) else str(error)
-            cause = " ".join(" ".join(cause.splitlines()[:2]).split()) if block or rest else "it is cut short"
+            cause = " ".join(" ".join(cause.splitlines()[:2]).split()) if not is_read else "it is cut short"
             raise BeamTokError(f"it is broken JSON, within its first {self.read:,} characters: {cause}") from None
 
     def _marked(self, text: str) -> bytes:

@@ -1,6 +1,7 @@
 """The steps that turn collections of records, or of counted words, into one table of words."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
@@ -8,20 +9,21 @@ import pyarrow as pa
 
 from beam_tok import storage
 from beam_tok.corpus.batch import Batch
-from beam_tok.corpus.finding import absolute
 from beam_tok.dataset import counts
 from beam_tok.errors import BeamTokError
-from beam_tok.jobs.counting import add_words, check_and_sum, weigh_files
-from beam_tok.options import CountOptions, analyser_name
+from beam_tok.jobs.counting import add_words, check_and_sum
+from beam_tok.jobs.weights import find_weights, has_targets, measure, settle_targets, weighted_paths
+from beam_tok.options import CountOptions, ReadOptions, analyser_name
 from beam_tok.tables.weighting import unscaled
 from beam_tok.text.analysers import require_installed
-from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, current_pattern, is_our_pattern, newest_of
-from beam_tok.training.counting import TextRules
+from beam_tok.text.packed_pattern import PackedPattern
+from beam_tok.text.pattern import BYTE_LEVEL_PATTERN, is_our_pattern, newest_of
+from beam_tok.training.counting import TextRules, pattern_for
 from beam_tok.transforms._beam.elements import value_of
 from beam_tok.transforms._beam.gather import gather
 from beam_tok.transforms._beam.guard import in_global_window
-from beam_tok.transforms._beam.large_arguments import PackedPattern
-from beam_tok.transforms._beam.lineage import Words, lineage_of, look_upstream
+from beam_tok.transforms._beam.lineage import Records, Words, lineage_of, look_upstream
+from beam_tok.transforms._beam.reading import read_listing
 from beam_tok.transforms._beam.records import text_records
 from beam_tok.transforms._beam.sampling import draw_sample
 from beam_tok.transforms._beam.tally import Tally
@@ -74,12 +76,7 @@ def count_all(
         sources += [_word_batches(rows, found, label)] if found else _text_batches(rows, options, text_field, label)
     sources = [in_global_window(batches, f"{stage}Unwindow{number}") for number, batches in enumerate(sources)]
 
-    weights: Any = {name: (name, factor) for name, factor in options.weights}
-    if weights and not options.weight_field:
-        paths = [(absolute(name), name, factor) for name, factor in options.weights]
-        weights = beam.pvalue.AsSingleton(
-            pipeline | f"{stage}BeginWeigh" >> beam.Impulse() | f"{stage}Weigh" >> beam.Map(weigh_files, paths)
-        )
+    weights = _weights_for(inputs, sources, options, stage) if options.weights else {}
     sample = draw_sample(sources) if rules and not stage else None
     rules = rules or TextRules.of(options, splitting["pattern"])
     tally = Tally(add_words, options, rules, weights, max_memory=int(options.max_memory), finish=unscaled)
@@ -99,10 +96,39 @@ def require_same_parsing(words: Words, options: CountOptions) -> None:
         raise BeamTokError(f"{words.name} was counted with {how}: match that, or count again")
 
 
+def _weights_for(
+    inputs: list[beam.PCollection], sources: list[beam.PCollection], options: CountOptions, stage: str
+) -> Any:
+    """A side input of the Weights. Target shares take a first pass over the `sources`, which are all the batches."""
+    start, paths = inputs[0].pipeline | f"{stage}BeginWeigh" >> beam.Impulse(), weighted_paths(options)
+    found = start | f"{stage}Weigh" >> beam.Map(lambda _impulse: find_weights(options, paths))
+    if not has_targets(options):
+        return beam.pvalue.AsSingleton(found)
+    unedited = [own for own in map(lineage_of, inputs) if isinstance(own, Records) and not own.edited]
+    sizes = []
+    for number, batches in enumerate(sources):
+        # Files are read a second time, because the runner would otherwise hold all their text until the pass is over.
+        for files in (own.files for own in unedited if own.files and own.batches is batches):
+            batches = files.listing | f"{stage}Reread{number}" >> _Reread(files.reading)
+        sizes.append(batches | f"{stage}Size{number}" >> beam.Map(measure, options, beam.pvalue.AsSingleton(found)))
+    settle = beam.Map(
+        lambda weights, *sizes: settle_targets(options, weights, chain(*sizes)), *map(beam.pvalue.AsIter, sizes)
+    )
+    return beam.pvalue.AsSingleton(found | f"{stage}Settle" >> settle)
+
+
+class _Reread(beam.PTransform):
+    def __init__(self, reading: ReadOptions) -> None:
+        super().__init__()
+        self._reading = reading
+
+    def expand(self, listing: beam.PCollection) -> beam.PCollection:
+        return read_listing(listing, self._reading, digest=False).batches
+
+
 def _text_batches(rows: beam.PCollection, options: CountOptions, text_field: str, label: str) -> list[beam.PCollection]:
     require_installed(options.analysers)
-    keep = (options.weight_field,) if options.weight_field not in (None, "source") else ()
-    records = text_records(rows, text_field=text_field, id_field=None, keep=keep, label=label)
+    records = text_records(rows, text_field=text_field, id_field=None, keep=options.weight_columns, label=label)
     accounts = (own | f"{label}Account{n}" >> beam.Map(Batch.without_rows) for n, own in enumerate(records.accounts))
     return [records.batches, *accounts]
 
@@ -127,7 +153,7 @@ def _word_batches(rows: beam.PCollection, upstream: list[Words], label: str) -> 
 def _agree_on_splitting(earlier: list[Words], options: CountOptions) -> dict[str, Any]:
     # The launcher fixes the word split, so that workers with another version of `regex` cannot disagree.
     # Stored counts bring their own split, so that they stay usable when Unicode grows.
-    pattern: str | None = BYTE_LEVEL_PATTERN if options.byte_level else current_pattern()
+    pattern: str | None = pattern_for(options)
     patterns: set[str] = set()
     for words in earlier:
         patterns.add(own := words.splitting.get("pattern", ""))

@@ -1,6 +1,9 @@
 """Reads fields from a user's own elements, which may be dicts, named tuples, rows or other objects."""
 
+import re
 from collections.abc import Mapping
+from functools import cache
+from keyword import iskeyword
 from types import UnionType
 from typing import Any, Union
 
@@ -12,6 +15,13 @@ from apache_beam.utils.timestamp import Timestamp
 from beam_tok.corpus.columns import storable, to_column, type_of
 from beam_tok.errors import BeamTokError
 from beam_tok.transforms._beam.lineage import Fields
+
+
+@cache
+def row_name(column: str) -> str:
+    """A Beam row's fields must be identifiers, so the column `meta.lang` is shown as `meta_lang`."""
+    name = re.sub(r"\W", "_", column)
+    return name if name.isidentifier() and not (name.startswith("_") or iskeyword(name)) else f"column_{name}"
 
 
 def fields_of(rows: beam.PCollection) -> Fields:
@@ -52,6 +62,8 @@ def value_of(element: Any, name: str) -> Any:
     try:
         return element[name] if isinstance(element, dict) else getattr(element, name)
     except (KeyError, AttributeError):
+        if row_name(name) in as_dict(element):
+            return as_dict(element)[row_name(name)]
         found = f"the fields {', '.join(as_dict(element))}" if as_dict(element) else f"type {type(element).__name__}"
         raise BeamTokError(f"expected elements with a field {name!r}, but found one with {found}") from None
 

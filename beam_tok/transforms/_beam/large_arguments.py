@@ -2,8 +2,7 @@
 
 import pickle
 import uuid
-import zlib
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,26 +56,6 @@ class _TokenizerInFile(Tokenizer):
         return _read, (self._path,)
 
 
-class PackedPattern(str):
-    """The word split's pattern, compressed when it is pickled.
-
-    It repeats long sets of characters, so it shrinks a lot.
-    """
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (_pack(self),)
-
-
 @lru_cache(2)
 def _read(path: Path) -> Tokenizer:
     return _TokenizerInFile(pickle.loads(path.read_bytes()), path)
-
-
-@cache
-def _pack(pattern: str) -> bytes:
-    return zlib.compress(pattern.encode())
-
-
-@cache
-def _unpack(packed: bytes) -> PackedPattern:
-    return PackedPattern(zlib.decompress(packed).decode())

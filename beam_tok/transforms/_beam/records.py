@@ -18,7 +18,7 @@ from beam_tok.corpus.receipts import Receipt, Reject
 from beam_tok.corpus.shards import Listing, Shard
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
-from beam_tok.transforms._beam.elements import arrow_types, column_of, fields_of, kept_columns, value_of
+from beam_tok.transforms._beam.elements import arrow_types, column_of, fields_of, kept_columns, row_name, value_of
 from beam_tok.transforms._beam.gather import gather
 from beam_tok.transforms._beam.lineage import Fields, Records, lineage_of, look_upstream
 
@@ -31,16 +31,19 @@ def text_records(
     """Return batches of `id`, `text`, `source` and the kept columns. Pass None as `id_field` if ids are not needed."""
     fields = fields_of(rows)
     if isinstance(records := lineage_of(rows), Records):
-        if missing := {text_field, id_field or "id", *keep} - fields.keys():
+        if missing := {name for name in (text_field, id_field or "id", *keep) if row_name(name) not in fields}:
             raise BeamTokError(f"these rows have no field {min(missing)!r}: name it in ReadCorpus's `keep_columns`")
         if text_field == "text" and id_field in ("id", None):
             return records._replace(kept=records.kept | ({"text": str} if "text" in keep else {}))
     # The columns that ReadCorpus kept stay, as long as the user's steps have left them in the rows.
     upstream = [own for own in look_upstream(rows).found if isinstance(own, Records)]
     inherited = [
-        name for own in upstream for name in own.kept if name in fields and (name != "text" or name == text_field)
+        name
+        for own in upstream
+        for name in own.kept
+        if row_name(name) in fields and (name != "text" or name == text_field)
     ]
-    kept = {name: fields.get(name, str if name == "text" else Any) for name in (*inherited, *keep)}
+    kept = {name: fields.get(row_name(name), str if name == "text" else Any) for name in (*inherited, *keep)}
     batcher = _TextBatcher(text_field, id_field, arrow_types({n: kind for n, kind in kept.items() if n != "text"}))
     return with_lineage(rows, gather(rows, batcher.to_batch, batcher.size_of, label), kept, label)
 

@@ -15,6 +15,7 @@ from apache_beam.utils.windowed_value import HomogeneousWindowedBatch, WindowedV
 from beam_tok.corpus.batch import Batch, TokenSettings
 from beam_tok.corpus.receipts import Reject
 from beam_tok.errors import BeamTokError
+from beam_tok.transforms._beam.elements import row_name
 from beam_tok.transforms._beam.lineage import Fields, Records, Words, remember
 from beam_tok.transforms._beam.runners import passes_rows_in_bulk
 
@@ -28,7 +29,9 @@ def show_rows(
 
 def show_records(records: Records, fields: Fields, *, with_rejects: bool) -> Any:
     """The rows of the batches. With `with_rejects`, the result is a pair of the rows and the rejects."""
-    rows = show_rows(records.batches, fields | records.kept, _to_dicts, records)
+    rows = show_rows(
+        records.batches, fields | {row_name(name): kind for name, kind in records.kept.items()}, _to_dicts, records
+    )
     if not with_rejects:
         return rows
     rejects = [
@@ -63,7 +66,8 @@ def parse_stamp(stamp: str) -> TokenSettings:
 
 
 def _to_dicts(batch: Batch) -> list[dict[str, Any]]:
-    rows, stamp = batch.records.to_pylist(), batch.token_settings and {"tokenizer": stamp_of(batch.token_settings)}
+    rows = batch.records.rename_columns(list(map(row_name, batch.records.schema.names))).to_pylist()
+    stamp = batch.token_settings and {"tokenizer": stamp_of(batch.token_settings)}
     return [row | stamp for row in rows] if stamp else rows
 
 

@@ -1,0 +1,102 @@
+"""Gives each record its weight. A weight is a factor, or a target share of all the characters, such as "40%"."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tok import storage
+from beam_tok.corpus.batch import Batch
+from beam_tok.corpus.columns import converted
+from beam_tok.corpus.finding import absolute, find_files
+from beam_tok.dataset.counts import counts_named
+from beam_tok.errors import BeamTokError
+from beam_tok.options import MAX_WEIGHT, WEIGHT_SCALE, CountOptions, target_share
+from beam_tok.text.texts import Texts
+from beam_tok.text.utf8 import count_chars
+
+# This maps a source, or a value of `weight_field`, to the name that the user gave for its weight, and to the weight.
+Weights = dict[str, tuple[str, Any]]
+_OTHERS = "all other text"
+
+
+def weighted_paths(options: CountOptions) -> list[str]:
+    """The absolute path that each weight names. The launcher works these out, because a worker has another folder."""
+    return [] if options.weight_field else [absolute(name) for name, _ in options.weights]
+
+
+def find_weights(options: CountOptions, paths: list[str]) -> Weights:
+    """If a file matches two weights, the one that matches fewer files applies."""
+    if options.weight_field:
+        return {name: (name, weight) for name, weight in options.weights}
+    files = (
+        {storage.canonical(file.path) for file in find_files(path).files} | set(counts_named(path)) for path in paths
+    )
+    matches = sorted(zip(files, options.weights, strict=True), key=lambda match: -len(match[0]))
+    return {storage.printable(path): weight for paths, weight in matches for path in paths}
+
+
+def has_targets(options: CountOptions) -> bool:
+    return any(target_share(weight) is not None for _, weight in options.weights)
+
+
+def measure(batch: Batch, options: CountOptions, weights: Weights) -> Counter[str]:
+    """The batch's characters, by the name of their weight. Factors are applied, and target shares are not."""
+    factors = {key: (name, 1 if isinstance(weight, str) else weight) for key, (name, weight) in weights.items()}
+    return weigh_records(batch, options.weight_field, factors)[1] if len(batch) else Counter()
+
+
+def settle_targets(options: CountOptions, weights: Weights, measured: Iterable[Counter[str]]) -> Weights:
+    """Replace each target share with the factor that reaches it. Text that has no target fills the remaining share."""
+    sizes = Counter[str]()
+    for own in measured:
+        sizes.update(own)
+    require_used(options, sizes)
+    targets = {name: share for name, weight in options.weights if (share := target_share(weight)) is not None}
+    others, left = sum(size for name, size in sizes.items() if name not in targets), 1 - sum(targets.values())
+    if left < -1e-9 or (left > 1e-9) != (others > 0):
+        rest = "there is other text too" if others else "there is no other text"
+        raise BeamTokError(f"the shares in `weights` add up to {1 - left:.0%}, and {rest}")
+    total = others / left if others else sizes.total()
+    factors = {name: share * total / max(sizes[name], 1) for name, share in targets.items()}
+    for name, factor in factors.items():
+        if factor and not 1 / WEIGHT_SCALE <= factor <= MAX_WEIGHT:
+            raise BeamTokError(f"to reach its share, {name} would need a weight of {factor:.3g}, which is out of range")
+    return {key: (name, factors.get(name, weight)) for key, (name, weight) in weights.items()}
+
+
+def weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, Counter[str]]:
+    """Return each record's weight times WEIGHT_SCALE, and the characters after weighting, by the weight's name.
+
+    A record that has no weight is listed under the input that named its file.
+    """
+    if not weights:
+        return WEIGHT_SCALE, Counter()
+    column = converted(batch.records[field or "source"], pa.string()).dictionary_encode(null_encoding="encode")
+    values, rows = column.dictionary.to_pylist(), column.indices.to_numpy()
+    if not field:  # A weight may name a file by another link than the input did.
+        values = [storage.printable(storage.canonical(source)) if source else "" for source in values]
+    unweighted = storage.printable(batch.shard.input) if batch.shard and not field else _OTHERS
+    found = [weights.get(value, (unweighted, 1)) for value in values]
+    scaled = np.array([round(factor * WEIGHT_SCALE) for _, factor in found], np.int64)
+    if "text" in batch.records.schema.names:
+        characters = count_chars(Texts.from_arrow(batch.records["text"]))
+    else:
+        characters = count_chars(Texts.from_arrow(batch.records["word"])) * batch.records["count"].to_numpy()
+    sizes: Counter[Any] = Counter()
+    for (name, _), size, factor in zip(found, np.bincount(rows, characters), scaled.tolist(), strict=True):
+        sizes[name] += int(size) * factor  # Whole numbers make the sums the same in any order.
+    return scaled[rows], sizes
+
+
+def require_used(options: CountOptions, sizes: Counter[str]) -> None:
+    for name, _ in options.weights:
+        if name not in sizes:
+            what = f"value of {options.weight_field!r}" if options.weight_field else "input"
+            raise BeamTokError(f"`weights` names {name!r}, which is no {what} here")
+
+
+def shares_of(sizes: Counter[str]) -> dict[str, float]:
+    return {name: round(size / max(sizes.total(), 1), 6) for name, size in sorted(sizes.items())}
