@@ -45,15 +45,15 @@ def update_for(job: Job, dataset: str) -> Update:
     return Update.of(job.corpora, dataset, watching=job.given.get("watch", False), **_choices(job.given), **job.reading)
 
 
-def add_encode_steps(job: Job, tokenizer: Any, dataset: str) -> Any:
+def add_encode_steps(job: Job, tokenizer: Any, dataset: str, trained_into: str = "") -> Any:
     """Add the steps that bring the dataset up to date.
 
-    `tokenizer` is a loaded `Tokenizer`, a collection that will hold one after training, or None in a dry run. Return a
-    collection that holds the manifest, or None if no pipeline is needed.
+    `tokenizer` is a loaded `Tokenizer`, or else what `add_training` returned for `trained_into`. Return a collection
+    that holds the manifest, or None if no pipeline is needed.
     """
     from beam_tok.dataset import ledger
     from beam_tok.dataset.batch_encoder import token_settings_of
-    from beam_tok.dataset.finishing import finish_run
+    from beam_tok.jobs.encoding import encode_here
 
     update, is_loaded = update_for(job, dataset), isinstance(tokenizer, beam_tok.Tokenizer)
     token_settings = token_settings_of(tokenizer, update.encode) if is_loaded else None
@@ -62,7 +62,7 @@ def add_encode_steps(job: Job, tokenizer: Any, dataset: str) -> Any:
         job.results |= {"plan": lambda: plan | {"dry_run": True}, "skipped": lambda: plan["skipped"]}
         return None
 
-    # A local run plans here, so that it need not import Beam if there is nothing to do. On a cluster, a worker plans.
+    # A local run plans here, so that it starts no pipeline if there is nothing to do. On a cluster, a worker plans.
     begun = update.begin(token_settings) if is_loaded and (job.is_local or update.watching) else None
     if update.watching and begun and not begun.plan.to_encode and not ledger.list_markers(dataset):
         return None
@@ -78,14 +78,21 @@ def add_encode_steps(job: Job, tokenizer: Any, dataset: str) -> Any:
         "skipped": lambda: manifest()["last_run"]["plan"]["skipped"],
         "dataset": lambda: _shortened(manifest(), dataset),
     }
-    if begun and not begun.plan.to_encode:
-        stored.update(finish_run(begun, []))
-        return None
-    step = beam_tok.UpdateDataset(job.corpora, tokenizer, dataset, **_choices(job.given), **job.reading)
-    step.update, step.begun = update, begun if job.is_local else None
     size = sum(shard.size for shard in begun.plan.to_encode) if begun else job.phases[0][2] if job.phases else 0
     job.phases.append(("bytes", "encoding", size))
     job.clean_ups.append(update.run.abandon)
+
+    def encode_in_threads() -> None:
+        loaded = tokenizer if is_loaded else beam_tok.Tokenizer.load(trained_into)
+        stored.update(encode_here(update, begun or update.begin(token_settings_of(loaded, update.encode)), loaded))
+
+    if not job.uses_beam or (begun and not begun.plan.to_encode):
+        if not begun:  # A dataset that these rows cannot join is refused now, and not after the training.
+            update.run.check(update.wanted(None))
+        job.steps.append(encode_in_threads)
+        return None
+    step = beam_tok.UpdateDataset(job.corpora, tokenizer, dataset, **_choices(job.given), **job.reading)
+    step.update, step.begun = update, begun if job.is_local else None
     return job.pipeline | step
 
 

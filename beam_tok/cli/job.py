@@ -28,8 +28,6 @@ class Job:
         self.output = storage.canonical(given["output"])
         self.reading = chosen(ReadOptions, given)
         self.is_local = self._works_here = True
-        # With none of Beam's options, a job runs in this process's threads if it can, which spares importing Beam.
-        self.uses_beam = bool(given["beam_args"])
         self._pipeline, self._has_steps = None, False
         self._temp_folders: list[TempFolder] = []
         inputs = [self._copy_of(name) if is_pipe(name) else absolute(name) for name in given["inputs"]]
@@ -43,6 +41,8 @@ class Job:
         counts = {name: counts_named(name) for name in inputs}
         self.counts = sorted({folder for folders in counts.values() for folder in folders})
         self.corpora = [name for name in inputs if not counts[name] or find_files(name).files]
+        # With none of Beam's options, a job runs in this process's threads if it can, which spares importing Beam.
+        self.uses_beam = bool(given["beam_args"] or self.counts)
         self.phases: list[Phase] = []
         self.steps: list[Callable[[], object]] = []  # These run in this process, before any pipeline.
         self.clean_ups: list[Callable[[], None]] = []  # These are called if the job fails.
@@ -71,20 +71,20 @@ class Job:
         self._has_steps = True
         return self._pipeline
 
-    def read_corpus(self, phase: str, keep_columns: tuple[str, ...] = ()) -> tuple[Any, int]:
-        """Return the rows of all the input files, and the files' total size.
-
-        The files are listed here, so that a mistake in the inputs is found before Beam starts.
-        """
+    def list_corpus(self, phase: str, passes: int = 1) -> list[Any]:
+        """Return the shards of all the inputs. They are listed here, so that a mistake is found before any work."""
         from beam_tok.corpus.shards import find_shards, refuse_unused_options
 
         options = ReadOptions(**self.reading)
         shards, skipped = find_shards(self.corpora, options)
         refuse_unused_options(shards, options)
-        size = sum(shard.size for shard in shards)
-        self.phases.append(("bytes", phase, size))
+        self.phases += [("bytes", phase, sum(shard.size for shard in shards))] * passes
         self.results["skipped"] = lambda: skipped
+        return shards
 
+    def read_corpus(self, phase: str, keep_columns: tuple[str, ...] = ()) -> tuple[Any, int]:
+        """Return the rows of all the input files, and the files' total size."""
+        size = sum(shard.size for shard in self.list_corpus(phase))
         from beam_tok.transforms.read_corpus import ReadToMeasure
 
         return self.pipeline | ReadToMeasure(self.corpora, **self.reading | {"keep_columns": keep_columns}), size  # type: ignore[arg-type]

@@ -38,9 +38,9 @@ def run(**given: Any) -> int:
         job.results["would_train"] = lambda: {"path": folder}
     else:
         tokenizer = add_training(job, folder)
-    manifests = add_encode_steps(job, tokenizer, dataset)
+    manifests = add_encode_steps(job, tokenizer, dataset, folder)
     if request:
-        _add_report(job, request, update, tokenizer, manifests)
+        _add_report(job, request, update, tokenizer, manifests, folder)
     return job.finish()
 
 
@@ -62,14 +62,17 @@ def _reuse_tokenizer(job: Job, folder: str) -> "beam_tok.Tokenizer":
     return tokenizer
 
 
-def _add_report(job: Job, request: Any, update: Any, tokenizer: Any, manifests: Any) -> None:
+def _add_report(job: Job, request: Any, update: Any, tokenizer: Any, manifests: Any, folder: str) -> None:
     from beam_tok.dataset.ledger import MANIFEST_FILE
     from beam_tok.report.dataset_report import write_dataset_report
 
-    if manifests is None:
+    def write_here() -> None:
         manifest = storage.read_json(f"{update.run.dataset}/{MANIFEST_FILE}")
-        if not request.is_up_to_date(manifest):
-            write_dataset_report(manifest, tokenizer, request, update)
+        if not (tokenizer and request.is_up_to_date(manifest)):
+            write_dataset_report(manifest, tokenizer or beam_tok.Tokenizer.load(folder), request, update)
+
+    if manifests is None:
+        job.steps.append(write_here)
         return
     import apache_beam as beam
 

@@ -10,7 +10,7 @@ from beam_tok.cli import flags
 from beam_tok.cli.commands import PipelineCommand
 from beam_tok.cli.count import read_inputs
 from beam_tok.cli.job import Job
-from beam_tok.options import TrainOptions
+from beam_tok.options import ReadOptions, TrainOptions
 
 _SHOWN = ("fingerprint", "options", "corpus", "vocabulary", "rounds", "shares")
 
@@ -29,12 +29,16 @@ def train(**given: Any) -> int:
 
 
 def add_training(job: Job, folder: str) -> Any:
-    """Add the training steps to the job, and return a collection that will hold the tokenizer."""
+    """Add the training steps to the job. If it uses Beam, return a collection that will hold the tokenizer."""
     from beam_tok.tokenizer.folder import TRAINING_FILE
 
-    step = beam_tok.TrainBpe(folder, overwrite=job.given["overwrite"], **flags.chosen(TrainOptions, job.given))
-    trained = read_inputs(job) | step
-    job.phases.append(("merges", "merging", step.options.add or step.options.merges or step.options.most_tokens))
+    chosen, trained = flags.chosen(TrainOptions, job.given), None
+    if job.uses_beam:
+        step = beam_tok.TrainBpe(folder, overwrite=job.given["overwrite"], **chosen)
+        trained, options = read_inputs(job) | step, step.options
+    else:
+        options = _add_training_here(job, folder, chosen)
+    job.phases.append(("merges", "merging", options.add or options.merges or options.most_tokens))
 
     def result() -> dict[str, Any]:
         record = storage.read_json(f"{folder}/{TRAINING_FILE}")
@@ -45,3 +49,16 @@ def add_training(job: Job, folder: str) -> Any:
 
     job.results["training"] = result
     return trained
+
+
+def _add_training_here(job: Job, folder: str, chosen: dict[str, Any]) -> TrainOptions:
+    from beam_tok.jobs.recipe import check_output, refuse_settled_options
+    from beam_tok.jobs.training import corpus_of, train_here
+    from beam_tok.jobs.weights import has_targets
+
+    refuse_settled_options(chosen)
+    options, reading, overwrite = TrainOptions(**chosen), ReadOptions(**job.reading), job.given["overwrite"]
+    shards = job.list_corpus("counting", passes=1 + has_targets(options) + bool(options.phrases))
+    check_output(folder, overwrite=overwrite)
+    job.steps.append(lambda: train_here(corpus_of(shards, reading, options), options).save(folder, overwrite=overwrite))
+    return options

@@ -39,7 +39,7 @@ class Executor(Protocol):
 class Threads:
     """Runs each operation at once, on this machine."""
 
-    def __init__(self, *, workers: int = 0, max_memory: int = 0, spill: str | None) -> None:
+    def __init__(self, *, workers: int = 0, max_memory: int = 0, spill: str | None = None) -> None:
         self._workers, self._max_memory, self.spill = workers or cores(), max_memory, spill
 
     def flat_map(self, label: str, function: Callable[..., Any], items: Iterable[Any], *sides: list[Any]) -> list[Any]:
