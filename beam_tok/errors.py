@@ -30,5 +30,9 @@ def require_format(path: str, found: int, supported: int) -> None:
 
 
 def require_extra(purpose: str, module: str, extra: str) -> None:
-    if importlib.util.find_spec(module) is None:
+    try:
+        is_there = importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # The package that would hold the module is missing too.
+        is_there = False
+    if not is_there:
         raise BeamTokError(f"{purpose} needs {module}: in beam_tok's source folder, run: pip install '.[{extra}]'")

@@ -1,16 +1,16 @@
 """Every use of a name that Beam keeps private. Check these whenever Beam is upgraded.
 
-Beam is imported only inside functions, because `storage` uses this module and must work without Beam.
+This module does not import Beam, because `storage` uses it and must work without Beam.
 """
 
+import sys
 from typing import Any
 
 
-def has_file_system_options() -> bool:
-    """Beam has no public way to ask whether a pipeline has set them."""
-    from apache_beam.io.filesystems import FileSystems
-
-    return FileSystems._pipeline_options is not None
+def file_system_options() -> Any:
+    """The options of the latest pipeline in this process, or None. Beam has no public way to ask for them."""
+    file_systems = getattr(sys.modules.get("apache_beam.io.filesystems"), "FileSystems", None)
+    return file_systems and file_systems._pipeline_options
 
 
 def set_windowing(collection: Any, windowing: Any) -> None:

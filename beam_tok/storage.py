@@ -1,34 +1,31 @@
-"""Files by path, on the local disk or on any file system that Beam knows.
-
-Local paths never touch Beam, so that `Tokenizer` works without importing it.
-"""
+"""Files by path, on the local disk or on an object store."""
 
 import contextlib
-import glob
+import io
 import json
 import os
 import re
 import stat
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import IO, Any, BinaryIO, TypeVar
 
 import xxhash
 
 from beam_tok.errors import BeamTokError
-from beam_tok.private_beam import has_file_system_options
+from beam_tok.stores import store_for
+from beam_tok.stores.reader import ObjectReader
+from beam_tok.stores.store import File as File
+from beam_tok.stores.store import bucket_and_key
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class File(NamedTuple):
-    path: str
-    size: int
-    changed: float  # This is the time of the last change, in seconds since the epoch.
+_IS_WINDOWS = os.name == "nt"
+_LARGEST_UPLOAD_IN_MEMORY = 32 << 20
 
 
 def is_remote(path: str) -> bool:
@@ -38,7 +35,12 @@ def is_remote(path: str) -> bool:
 def canonical(path: PathLike) -> str:
     """Normalise a path, so that all the ways to write it give the same string. Local links are resolved."""
     path = os.fspath(path).removeprefix("file://")
-    return path.rstrip("/") if is_remote(path) else os.path.realpath(os.path.expanduser(path))
+    return path.rstrip("/") if is_remote(path) else with_slashes(os.path.realpath(os.path.expanduser(path)))
+
+
+def with_slashes(local_path: str) -> str:
+    """All our paths use "/", which Windows accepts too, so that they can be joined and compared as strings."""
+    return local_path.replace("\\", "/") if _IS_WINDOWS else local_path
 
 
 def printable(path: str) -> str:
@@ -66,16 +68,17 @@ def strip_common_folders(paths: list[str]) -> list[str]:
 def describe(path: str) -> File | None:
     """The file at exactly this path, if there is one."""
     if is_remote(path):
-        with _file_system(path) as remote:
-            if not path.partition("://")[2].partition("/")[2] or not remote.exists(path):
-                return None
-            return _from_metadata(remote.metadata(path))
+        with store_for(path) as store:
+            return store.describe(path) if bucket_and_key(path)[1] else None
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     # The time is ctime, because tools such as `cp -p` restore a changed file's mtime, but none can restore its ctime.
-    return File(path, status.st_size, status.st_ctime) if stat.S_ISREG(status.st_mode) else None
+    # On Windows, ctime is when the file was created, so there the two are combined.
+    changed = max(status.st_ctime, status.st_mtime) if _IS_WINDOWS else status.st_ctime
+    version = f"{status.st_ctime_ns}-{status.st_mtime_ns}" if _IS_WINDOWS else ""
+    return File(path, status.st_size, changed, version) if stat.S_ISREG(status.st_mode) else None
 
 
 def describe_entry(path: str) -> File | None:
@@ -85,13 +88,14 @@ def describe_entry(path: str) -> File | None:
 
 def is_folder(path: str) -> bool:
     """Whether the path is a folder. On an object store, that means that some object has it as a prefix."""
-    return bool(_match_remote(glob.escape(path) + "/**", limit=1)) if is_remote(path) else os.path.isdir(path)
+    # Two objects are asked for, because the first may be an empty one that stands for the folder itself.
+    return any(_objects_in(path, deep=True, most=2)) if is_remote(path) else os.path.isdir(path)
 
 
 def walk(folder: str, enter: Callable[[str], bool] = lambda _subfolder: True) -> Iterator[File]:
     """The files in `folder`, and in the subfolders that `enter` accepts by their path within it, such as "a/b"."""
     if is_remote(folder):
-        for file in _match_remote(glob.escape(folder) + "/**"):
+        for file in _objects_in(folder, deep=True):
             subfolders = file.path[len(folder) + 1 :].split("/")[:-1]
             if all(enter("/".join(subfolders[: depth + 1])) for depth in range(len(subfolders))):
                 yield file
@@ -103,16 +107,21 @@ def walk(folder: str, enter: Callable[[str], bool] = lambda _subfolder: True) ->
 
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        real, within = os.path.realpath(parent), parent[len(folder) :].replace(os.sep, "/").strip("/")
+        real, within = os.path.realpath(parent), with_slashes(parent[len(folder) :]).strip("/")
         entered = (name for name in sorted(folders) if enter(f"{within}/{name}".lstrip("/")))
         folders[:] = [] if real in visited else entered  # Links may form a loop.
         visited.add(real)
-        yield from filter(None, (describe_entry(os.path.join(parent, name)) for name in names))
+        yield from filter(None, (describe_entry(f"{with_slashes(parent).rstrip('/')}/{name}") for name in names))
 
 
 def files_in(folder: str) -> Iterator[File]:
     """The files in `folder` itself, and not in its subfolders."""
-    return walk(folder, lambda _subfolder: False)
+    return _objects_in(folder, deep=False) if is_remote(folder) else walk(folder, lambda _subfolder: False)
+
+
+def _objects_in(folder: str, *, deep: bool, most: int | None = None) -> Iterator[File]:
+    with store_for(folder) as store:
+        yield from (file for file in store.files(folder, deep=deep, most=most) if not file.path.endswith("/"))
 
 
 @contextlib.contextmanager
@@ -126,19 +135,14 @@ def naming(path: str) -> Iterator[None]:
         raise
 
 
-def open_to_read(path: str, start: int = 0, size: int | None = None) -> BinaryIO:
-    """Open a file at byte `start`. `size` says that no more than that many bytes will be read."""
-    file = _open(path)
-    if start:
-        file.seek(start)
-    return file
-
-
-def _open(path: str) -> BinaryIO:
-    if is_remote(path):
-        with _file_system(path) as remote:
-            return remote.open(path, compression_type="uncompressed")
-    return open(path, "rb")
+def open_to_read(file: str | File) -> BinaryIO:
+    """On an object store, only the version that `file` describes is read, or else the one that is there now."""
+    path = file if isinstance(file, str) else file.path
+    if not is_remote(path):
+        return open(path, "rb")
+    if not (found := describe(file) if isinstance(file, str) else file):
+        raise FileNotFoundError(f"{path} does not exist")
+    return io.BufferedReader(ObjectReader(found))
 
 
 class NewFile:
@@ -148,9 +152,9 @@ class NewFile:
         """A temp file need not be `durable`, which saves waiting for the disk."""
         self.path, self.size, self.closed, self._durable = path, 0, False, durable
         self._hash, self._shown_as = xxhash.xxh3_128(), shown_as or path
-        if is_remote(path):
-            with _file_system(path) as remote:
-                self._file = remote.create(path, compression_type="uncompressed")
+        self._file: IO[bytes]
+        if is_remote(path):  # It is uploaded once it is complete, so that a failed upload can start again.
+            self._file = tempfile.SpooledTemporaryFile(_LARGEST_UPLOAD_IN_MEMORY)  # noqa: SIM115
         else:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self._file = open(path, "wb")  # noqa: SIM115
@@ -168,7 +172,11 @@ class NewFile:
     def close(self) -> None:
         self.closed = True
         with naming(self._shown_as), self._file:
-            if self._durable and not is_remote(self.path):
+            if is_remote(self.path):
+                self._file.seek(0)
+                with store_for(self.path) as store:
+                    store.put(self.path, self._file, self.size, replace=True)
+            elif self._durable:
                 self._file.flush()
                 os.fsync(self._file.fileno())
 
@@ -195,31 +203,36 @@ def flush_folder(folder: str) -> None:
 
 def read(path: str) -> bytes | None:
     """The file's contents, or None if there is no such file."""
-    if is_remote(path) and not describe(path):
-        return None
     try:
-        with open_to_read(path) as file:
+        if is_remote(path):
+            with store_for(path) as store:
+                return store.get(path)
+        with open(path, "rb") as file:
             return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
-def write(path: str, data: bytes, *, replace: bool = True) -> None:
-    """Write a whole file or nothing. Without `replace`, a file that is already there is left as it is."""
+def write(path: str, data: bytes, *, replace: bool = True) -> str | None:
+    """Write a whole file or nothing. Return its version, which is empty if its store has none.
+
+    Without `replace`, a file that is already there is left as it is, and the result is None.
+    """
     if is_remote(path):  # An object appears only once its upload is complete.
-        if replace or not describe(path):
-            with contextlib.closing(NewFile(path)) as file:
-                file.write(data)
-        return
-    draft = os.path.join(os.path.dirname(path), f"_draft-{uuid.uuid4().hex}")
+        with store_for(path) as store:
+            return store.put(path, io.BytesIO(data), len(data), replace=replace)
+    draft = f"{os.path.dirname(path)}/_draft-{uuid.uuid4().hex}"
     try:
         with contextlib.closing(NewFile(draft, shown_as=path)) as file:
             file.write(data)
         if not replace:
             with contextlib.suppress(OSError):  # Linking never replaces a file, but some file systems have no links.
                 os.link(draft, path)
-        if replace or not describe(path):
-            os.replace(draft, path)
+                return ""
+            if describe(path):
+                return None
+        os.replace(draft, path)
+        return ""
     finally:
         remove([draft])
 
@@ -233,32 +246,34 @@ def read_json(path: str) -> Any:
         raise BeamTokError(f"{path} is damaged: {error}") from None
 
 
-def write_json(path: str, content: Any, *, replace: bool = True) -> None:
-    write(path, json.dumps(content, ensure_ascii=False).encode() + b"\n", replace=replace)
+def write_json(path: str, content: Any, *, replace: bool = True) -> str | None:
+    return write(path, json.dumps(content, ensure_ascii=False).encode() + b"\n", replace=replace)
 
 
-def move(source: str, target: str) -> None:
+def move(source: str, target: str, *, tidy: bool = True) -> None:
     """Move a file, so that the target appears complete or not at all.
 
-    On an object store a move is a copy and a delete, so the source may remain if the move is cut short.
+    On an object store a move is a copy and a delete, so the source may remain if the move is cut short. Without
+    `tidy` it always remains there, for a caller that later removes many such files with one request.
     """
     if is_remote(source):
-        with _file_system(source) as remote:
-            remote.rename([source], [target])
+        with store_for(source) as store:
+            store.copy(source, target)
+        remove([source] if tidy else [])
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
 
 
 def remove(paths: Iterable[str]) -> None:
-    """Remove those of the files that exist."""
+    """Remove those of the files that exist. They must all be on one disk or in one bucket."""
+    if (paths := list(paths)) and is_remote(paths[0]):
+        with store_for(paths[0]) as store:
+            store.delete(paths)
+        return
     for path in paths:
-        if not is_remote(path):
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(path)
-        elif describe(path):
-            with _file_system(path) as remote:
-                remote.delete([path])
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
 
 
 def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, near: str) -> list[Result]:
@@ -267,33 +282,3 @@ def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, n
         return list(map(function, items))
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(function, items))
-
-
-def _match_remote(pattern: str, limit: int | None = None) -> list[File]:
-    with _file_system(pattern) as remote:
-        # One extra match is requested, because the first may be an empty object that stands for the folder itself.
-        found = remote.match([pattern], [limit and limit + 1])[0].metadata_list
-    return [_from_metadata(item) for item in found if not item.path.endswith("/")]
-
-
-def _from_metadata(item: Any) -> File:
-    return File(item.path, item.size_in_bytes, item.last_updated_in_seconds)
-
-
-@contextlib.contextmanager
-def _file_system(path: str) -> Iterator[Any]:
-    from apache_beam.io.filesystems import FileSystems
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    if not has_file_system_options():  # Outside a pipeline there are none, and Beam's S3 client needs some.
-        FileSystems.set_options(PipelineOptions([]))
-    try:
-        remote = FileSystems.get_filesystem(path)
-    except ValueError:
-        extra = {"gs": "gcp", "s3": "aws"}.get(path.partition(":")[0])
-        hint = f": install beam_tok with its [{extra}] extra" if extra else ""
-        raise BeamTokError(f"Beam has no file system for {path}{hint}") from None
-    try:
-        yield remote
-    except Exception as error:  # Each store's client raises its own types of error.
-        raise OSError(f"{path}: {error}") from error

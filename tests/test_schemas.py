@@ -14,6 +14,7 @@ FILES = {
     "dataset": "*/_dataset.json",
     "marker": "*/_shards/*",
     "manifest": "*/_manifest.json",
+    "export": "*/_export.json",
     "reject": "*/_rejected/*",
     "success": "*/_SUCCESS",
 }
@@ -27,8 +28,9 @@ def out(tmp_path_factory):
     for model in ("ngram", "word"):
         command("train", SAMPLE, "-o", folder / model, "--model", model, "--vocab-size", "auto")
     odd = write_jsonl(folder / "odd.jsonl", [{"text": "Ωmega", "year": 1999}, {"text": None}])
-    options = ["--keep-column", "year", "--max-reject-rate", 1, "--max-unk-rate", 0]
+    options = ["--keep-column", "year", "--max-reject-rate", 1, "--max-unk-rate", 0, "--eos"]
     command("encode", SAMPLE, odd, "-t", folder / "bpe", "-o", folder / "tokens", *options, code=3)
+    command("export", folder / "tokens", "-o", folder / "export", "--to", "packed", "--length", 9, "--validation", 0.5)
     return folder
 
 

@@ -56,8 +56,12 @@ def absolute(name: storage.PathLike) -> str:
     if storage.is_remote(name):
         return name.rstrip("/")
     # "link/.." is the parent of the link's target, so the path up to the last ".." must be resolved.
-    head, dots, tail = (os.path.join(os.getcwd(), os.path.expanduser(name)) + "/").rpartition("/../")
-    return os.path.normpath(f"{os.path.realpath(head + dots)}/{tail}".replace("//", "/") if dots else tail)
+    head, dots, tail = f"{storage.with_slashes(os.path.join(os.getcwd(), os.path.expanduser(name)))}/".rpartition(
+        "/../"
+    )
+    return storage.with_slashes(
+        os.path.normpath(f"{os.path.realpath(head + dots)}/{tail}".replace("//", "/") if dots else tail)
+    )
 
 
 def find_files(name: str) -> Found:
@@ -65,12 +69,14 @@ def find_files(name: str) -> Found:
     if file := storage.describe(name):
         return Found([file], [])
 
+    seen: set[str] = set()
+
     @cache
     def outputs_in(folder: str) -> list[str]:
-        return [names for group, names in _OUTPUTS.items() if all(storage.describe(f"{folder}/{n}") for n in group)]
+        return [names for group, names in _OUTPUTS.items() if all(f"{folder}/{name}" in seen for name in group)]
 
     found = Found([], [])
-    for file in sorted(match_files(name)):
+    for file in sorted(match_files(name, seen.add)):
         folder, own_name = os.path.split(file.path)
         is_output = any(re.fullmatch(names, own_name) for names in outputs_in(folder))
         is_note = _NOTES.fullmatch(own_name) and own_name != storage.name_of(name)
@@ -82,11 +88,12 @@ def find_files(name: str) -> Found:
     return found
 
 
-def match_files(glob: str) -> Iterator[storage.File]:
+def match_files(glob: str, note: Callable[[str], object] = lambda _path: None) -> Iterator[storage.File]:
     """The files that a glob matches, and all files below the folders that it matches.
 
     `*`, `?` and `[ab]` match within one name, and `**` matches any number of folders, including none.
     A name that starts with `.` or `_` is matched only by a part of the glob that spells it in full.
+    `note` is called with each path in the folders that are searched, whether it matches or not.
     """
     parts = glob.split("/")
     literal = 0
@@ -97,7 +104,8 @@ def match_files(glob: str) -> Iterator[storage.File]:
     root, pattern = "/".join(parts[:literal]), parts[literal:]
     reached = _matcher(pattern)
     for file in storage.walk(root or "/", lambda folder: bool(reached(folder))):
-        if len(pattern) in reached(file.path[len(root) + 1 :].replace(os.sep, "/")):
+        note(file.path)
+        if len(pattern) in reached(file.path[len(root) + 1 :]):
             yield file
 
 

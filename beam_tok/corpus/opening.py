@@ -14,8 +14,8 @@ _SUFFIXES = ", ".join(f".{row.suffixes[0]}" for row in FORMATS.values())
 
 
 @contextlib.contextmanager
-def open_unpacked(path: str, format_name: str, compression: str | None) -> Iterator[BinaryIO]:
-    with storage.open_to_read(path) as stored:
+def open_unpacked(file: storage.File, format_name: str, compression: str | None) -> Iterator[BinaryIO]:
+    with storage.open_to_read(file) as stored:
         yield unpack_checked(stored, format_name, compression)
 
 

@@ -38,7 +38,7 @@ def read_slice(
     number, records, rejects, reported, ending = 0, 0, 0, piece.start, Receipt()
     last = Batch(pa.RecordBatch.from_pylist([], schema))
     try:
-        with storage.open_to_read(shard.path) as stored:
+        with storage.open_to_read(shard.stored) as stored:
             file: Any = unpack_checked(stored, shard.format, shard.compression)
             if digest:
                 file = Digesting(file) if shard.compression else Digesting(file, piece.start, piece.stop)

@@ -31,7 +31,7 @@ class Shard(NamedTuple):
 
     path: str  # This is the path that the user gave, made absolute.
     size: int
-    changed: float
+    changed: float | str  # This is the file's `stamp`.
     settled: bool  # This is true if the last change was so long ago that another change would alter `changed`.
     format: str  # This is a key of FORMATS, or is empty if the format is not supported.
     compression: str | None
@@ -43,16 +43,26 @@ class Shard(NamedTuple):
         return source_of(self.path)
 
     @property
-    def stamp(self) -> float | None:
-        """The time of the last change, or None if that is too recent to prove later that the file is unchanged."""
+    def stamp(self) -> float | str | None:
+        """The file's stamp, or None if its last change is too recent to prove later that the file is unchanged."""
         return self.changed if self.settled else None
+
+    @property
+    def stored(self) -> storage.File:
+        return storage.File(self.path, self.size, 0, self.changed if isinstance(self.changed, str) else "")
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         """The file's unpacked bytes."""
-        return open_unpacked(self.path, self.format, self.compression)
+        return open_unpacked(self.stored, self.format, self.compression)
 
     def is_unchanged(self) -> bool:
-        return storage.describe_entry(self.path) == (self.path, self.size, self.changed)
+        """An object that has a version needs no check, because reading it fails if it is no longer that version."""
+        if self.stored.version and storage.is_remote(self.path):
+            return True
+        return (now := storage.describe_entry(self.path)) is not None and (now.size, now.stamp) == (
+            self.size,
+            self.changed,
+        )
 
 
 class Slice(NamedTuple):
@@ -89,7 +99,7 @@ def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool =
     shards: dict[str, Shard] = {}
     skipped: set[str] = set()
     for name in inputs:
-        now, found = time.time(), find_files(name)
+        now, found, is_remote = time.time(), find_files(name), storage.is_remote(name)
         skipped.update(map(storage.printable, found.skipped))
         if required and not found.files:
             if storage.is_folder(name):
@@ -98,7 +108,8 @@ def find_shards(inputs: Sequence[str], options: ReadOptions, *, required: bool =
         for file in found.files:
             folder, own_name = os.path.split(file.path)
             real = storage.canonical(file.path) if os.path.islink(file.path) else f"{real_folder(folder)}/{own_name}"
-            shard = Shard(*file, now - file.changed > _CLOCK_TICK, *format_of(file.path, options.format), real, name)
+            settled = now - file.changed > _CLOCK_TICK or (is_remote and bool(file.version))
+            shard = Shard(file.path, file.size, file.stamp, settled, *format_of(file.path, options.format), real, name)
             if required and not shard.format:
                 _refuse(shard)
             shards[real] = min(shard, shards.get(real, shard), key=lambda own: (own.path != real, own.path))

@@ -17,6 +17,7 @@ from beam_tok.dataset.publishing import publish
 from beam_tok.dataset.run import Run
 from beam_tok.dataset.stager import Staged
 from beam_tok.options import ReadOptions
+from beam_tok.stores.store import ChangedWhileRead
 
 UNKNOWN_KEPT = 20
 _MOST_WAITING_SHARDS = 1000
@@ -78,8 +79,8 @@ def commit_file(run: Run, parts: Iterable[Staged], max_reject_rate: float | None
         if earlier and (earlier.files, earlier.digest) == (marker.files, marker.digest) and not problem:
             marker = earlier._replace(staged=marker.staged)  # An earlier try at this step saw the file unchanged.
         else:
-            problem = f"{shard.source}: it changed while it was being read; run again once it is complete"
-    return _conclude(run, marker, parts, problem)
+            problem = f"{shard.source}: {ChangedWhileRead()}"
+    return _conclude(run, marker, parts, problem, is_new=target.is_new)
 
 
 def commit_rows(run: Run, name: str, parts: Iterable[Staged], max_reject_rate: float | None) -> Outcome:
@@ -152,12 +153,12 @@ def _marker_for(run: Run, key: str, source: str, parts: list[Staged]) -> Marker:
     return with_files(marker, run.dataset, [file for part in parts for file in part.files.items()])
 
 
-def _conclude(run: Run, marker: Marker, parts: list[Staged], problem: str | None) -> Outcome:
+def _conclude(run: Run, marker: Marker, parts: list[Staged], problem: str | None, *, is_new: bool = False) -> Outcome:
     if problem:
         storage.remove(file.path for part in parts for file in part.files.values())
         return Outcome(marker.key, problem)
     # Only published rows give a dataset its settings, so that a first try that failed can be corrected.
     for settings in dict.fromkeys(part.settings for part in parts if part.settings):
         run.claim(settings)
-    publish(run.dataset, marker)
+    publish(run.dataset, marker, is_new=is_new)
     return Outcome(marker.key)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from beam_tok import storage
-from beam_tok.dataset import ledger, publishing
+from beam_tok.dataset import ledger, marker_cache, publishing
 from beam_tok.dataset.commit import Outcome
 from beam_tok.dataset.ledger import Contents, Marker
 from beam_tok.dataset.manifest import Manifest, make_manifest
@@ -31,9 +31,9 @@ def finish_run(run: Run, outcomes: Iterable[Outcome]) -> Manifest:
     publishing.require_generation(dataset, run.generation)
     _apply_plan(run, prune=run.prune and not failures)
     settings = read_settings(dataset)
+    unchanged = run.contents
     while True:
-        markers_before = ledger.list_markers(dataset)
-        contents = publishing.recover(dataset, run.generation)
+        contents, unchanged = unchanged or publishing.recover(dataset, run.generation), None
         if settings and _free_reused_paths(run, settings, contents):
             continue
         whole = [marker for marker in contents.markers if marker.is_whole(contents.parts)]
@@ -49,7 +49,8 @@ def finish_run(run: Run, outcomes: Iterable[Outcome]) -> Manifest:
         )
         write_verdict(dataset, manifest, success=not problems)
         # If another run has changed a marker since it was read, the verdict may be out of date.
-        if ledger.list_markers(dataset) == markers_before:
+        if ledger.list_markers(dataset) == contents.listed:
+            marker_cache.save(f"{dataset}/{ledger.MARKERS}", contents.listed)
             break
         ledger.withdraw_success(dataset)
     clear_staging(run.staging)
@@ -77,10 +78,13 @@ def find_problems(dataset: str, settings: Settings | None, contents: Contents) -
 def write_verdict(dataset: str, manifest: Manifest, *, success: bool) -> None:
     storage.write_json(f"{dataset}/{ledger.MANIFEST_FILE}", manifest)
     if not success:
-        return ledger.withdraw_success(dataset)
+        ledger.withdraw_success(dataset)
+        return None
     for folder in (f"{dataset}/{ledger.MARKERS}", f"{dataset}/{ledger.REJECTED}", dataset):
         storage.flush_folder(folder)
-    return storage.write(f"{dataset}/{ledger.SUCCESS_FILE}", b"\n")  # Beam cannot write an empty file to S3.
+    return storage.write(
+        f"{dataset}/{ledger.SUCCESS_FILE}", b"\n"
+    )  # Some of Beam's file systems cannot write an empty file.
 
 
 def _has_begun(run: Run) -> bool:

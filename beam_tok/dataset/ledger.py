@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from beam_tok import storage
+from beam_tok.dataset import marker_cache
 from beam_tok.errors import BeamTokError
 
 MANIFEST_FILE, SUCCESS_FILE = "_manifest.json", "_SUCCESS"
@@ -21,6 +22,7 @@ _PART_NAME = re.compile(
     rf"(?:{REJECTED}/)?part-{_KEY}-(?P<version>[0-9a-f]{{12}})-(?P<number>\d+)(?:-of-(?P<of>\d+))?{_GENERATION}"
     r"\.(?P<kind>parquet|jsonl)"
 )
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _STAGED_NAME = re.compile(r"_tmp/[0-9a-f]{32}/[0-9a-f]{32}-\w+")
 
 
@@ -64,7 +66,7 @@ class Marker(NamedTuple):
     path: str = ""
     real_path: str = ""
     size: int = 0
-    changed: float | None = None
+    changed: float | str | None = None
     length: int | None = None
     head: str = ""
     opening: str = ""
@@ -91,6 +93,7 @@ class Contents(NamedTuple):
     parts: dict[str, int]  # This maps each published part's path within the dataset to its size.
     markers: list[Marker]
     damaged: dict[str, str]  # This maps the path of each unreadable marker to the error message.
+    listed: tuple[storage.File, ...] = ()  # These are the markers' files, as they were listed.
 
 
 def key_for(name: str) -> str:
@@ -118,7 +121,7 @@ def read_marker(dataset: str, key: str, generation: int) -> Marker | None:
         return None
     try:
         return _checked(json.loads(data), key, generation)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except _DAMAGE as error:
         raise BeamTokError(f"{path} is damaged ({error})") from None
 
 
@@ -126,28 +129,46 @@ def write_marker(dataset: str, marker: Marker) -> None:
     storage.write_json(marker_path(dataset, marker.key, marker.generation), marker._asdict())
 
 
-def list_markers(dataset: str) -> list[storage.File]:
-    return sorted(file for file in storage.files_in(f"{dataset}/{MARKERS}") if identify_marker(file.path))
+def create_marker(dataset: str, marker: Marker) -> bool:
+    """Write a marker unless its shard has one. Return whether it was written."""
+    path = marker_path(dataset, marker.key, marker.generation)
+    if version := storage.write_json(path, marker._asdict(), replace=False):
+        marker_cache.remember(path, version, marker._asdict())
+    return version is not None
+
+
+def list_markers(dataset: str) -> tuple[storage.File, ...]:
+    return tuple(sorted(file for file in storage.files_in(f"{dataset}/{MARKERS}") if identify_marker(file.path)))
 
 
 def list_parts(dataset: str) -> dict[str, int]:
-    files = storage.walk(dataset, lambda folder: folder == REJECTED)
+    files = (file for folder in (dataset, f"{dataset}/{REJECTED}") for file in storage.files_in(folder))
     return {name: file.size for file in files if _PART_NAME.fullmatch(name := file.path[len(dataset) + 1 :])}
 
 
 def read_contents(dataset: str) -> Contents:
     """The parts and markers of every generation."""
     # The parts are listed first. A marker is written before its parts, so each listed part's marker will be found.
-    contents = Contents(list_parts(dataset), [], {})
+    contents = Contents(list_parts(dataset), [], {}, list_markers(dataset))
+    cached, unread = marker_cache.look_up(f"{dataset}/{MARKERS}", contents.listed), []
+    for file in contents.listed:
+        try:
+            contents.markers.append(_checked(cached[file.path], *identify_marker(file.path)))  # type: ignore[misc]
+        except _DAMAGE:
+            unread.append(file)
 
     def read(file: storage.File) -> Marker | None:
         try:
-            return read_marker(dataset, *identify_marker(file.path))  # type: ignore[misc]
+            marker = read_marker(dataset, *identify_marker(file.path))  # type: ignore[misc]
         except BeamTokError as error:
             contents.damaged[file.path] = str(error)
             return None
+        if marker and storage.is_remote(dataset):
+            marker_cache.remember(file.path, file.version, marker._asdict())
+        return marker
 
-    contents.markers.extend(filter(None, storage.map_requests(read, list_markers(dataset), near=dataset)))
+    contents.markers.extend(filter(None, storage.map_requests(read, unread, near=dataset)))
+    contents.markers.sort(key=lambda marker: (marker.key, marker.generation))
     return contents
 
 

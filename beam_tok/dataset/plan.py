@@ -32,6 +32,7 @@ class Target(NamedTuple):
 
     key: str
     replaces: tuple[str, ...] = ()  # These are the keys of any other shards that the file replaces.
+    is_new: bool = False  # This is true if no shard had the key when the plan was made.
 
 
 @dataclass
@@ -52,6 +53,10 @@ class Plan:
     @property
     def to_encode(self) -> list[Shard]:
         return self.new + self.changed
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not (self.new or self.changed or self.restamped or self.redundant)
 
     def to_json(self, *, prune: bool) -> dict[str, Any]:
         # A file that was both moved and edited looks new, so its old rows stay. To warn of that, look for an absent
@@ -115,7 +120,7 @@ def make_plan(contents: Contents, listing: Listing, options: ReadOptions, *, enc
             while key in keys:  # A shard that once had this path has moved, and has taken the key along.
                 key = key_for(key)
             plan.new.append(shard)
-            plan.targets[shard.source] = Target(key)
+            plan.targets[shard.source] = Target(key, is_new=True)
     plan.absent = list(others.left.values())
     return plan
 
@@ -208,7 +213,7 @@ def _is_replaced_by(marker: Marker, file: _File) -> bool:
 
 
 def _is_untouched(marker: Marker) -> bool:
-    return storage.describe(marker.path) == (marker.path, marker.size, marker.changed)
+    return (now := storage.describe(marker.path)) is not None and (now.size, now.stamp) == (marker.size, marker.changed)
 
 
 def _is_still_at_its_path(marker: Marker) -> bool:

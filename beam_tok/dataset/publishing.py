@@ -15,20 +15,31 @@ from beam_tok.dataset.ledger import Contents, Marker, PartName
 from beam_tok.dataset.settings import REPAIR, read_settings
 from beam_tok.errors import BeamTokError
 
+_SMALL_PART = 1 << 20  # On an object store, the staged copy of a smaller part waits for the end of its run.
 
-def publish(dataset: str, marker: Marker) -> None:
-    """Put a shard's staged parts in the place of its earlier ones."""
-    if not _has_its_parts(dataset, marker):
-        raise BeamTokError(f"the new parts for {marker.source} were removed before they were published; run again")
-    old = _read_if_sound(dataset, marker.key, marker.generation)
-    ledger.write_marker(dataset, marker)
+
+def publish(dataset: str, marker: Marker, *, is_new: bool = False) -> None:
+    """Put a shard's staged parts in the place of its earlier ones.
+
+    `is_new` says that there probably are none, and that the run will clear its staging folder. That saves requests.
+    """
+    old = None
+    if not (is_new and ledger.create_marker(dataset, marker)):
+        if not _has_its_parts(dataset, marker):
+            raise BeamTokError(f"the new parts for {marker.source} were removed before they were published; run again")
+        old = _read_if_sound(dataset, marker.key, marker.generation)
+        unstaged = marker._replace(staged={})
+        if old and old._replace(staged={}) == unstaged and not marker.replaces and _has_its_parts(dataset, unstaged):
+            # Another try at this step has done it all. Its run may have ended, so `_SUCCESS` must stay.
+            return storage.remove(f"{dataset}/{path}" for path in marker.staged.values())
+        ledger.write_marker(dataset, marker)
     # An overwrite that starts after this check will find the marker, and so remove the staged parts.
     try:
         require_generation(dataset, marker.generation)
     except BeamTokError:
         storage.remove([ledger.marker_path(dataset, marker.key, marker.generation)])
         raise
-    _apply_marker(dataset, marker, old.files if old else ())
+    return _apply_marker(dataset, marker, old.files if old else (), tidy=not is_new)
 
 
 def remove_shard(dataset: str, marker: Marker) -> None:
@@ -116,12 +127,12 @@ def _of_generation(contents: Contents, generation: int) -> Contents:
     unused = {
         name for m in contents.markers if m.generation > generation and not m.counts["records"] for name in m.files
     }
-    return Contents(
-        {name: size for name, size in contents.parts.items() if name not in unused}, markers, contents.damaged
+    return contents._replace(
+        parts={name: size for name, size in contents.parts.items() if name not in unused}, markers=markers
     )
 
 
-def _apply_marker(dataset: str, marker: Marker, earlier_files: Iterable[str]) -> None:
+def _apply_marker(dataset: str, marker: Marker, earlier_files: Iterable[str], *, tidy: bool = True) -> None:
     """Make the dataset's files match the marker.
 
     Old parts are removed first, so that a reader never sees a row twice.
@@ -140,7 +151,7 @@ def _apply_marker(dataset: str, marker: Marker, earlier_files: Iterable[str]) ->
             remove_shard(dataset, replaced)
     for name, staged in marker.staged.items():
         try:
-            storage.move(f"{dataset}/{staged}", f"{dataset}/{name}")
+            storage.move(f"{dataset}/{staged}", f"{dataset}/{name}", tidy=tidy or marker.files[name] > _SMALL_PART)
         except OSError:
             if storage.describe(f"{dataset}/{staged}"):  # If it is gone, another try or run has dealt with it.
                 raise

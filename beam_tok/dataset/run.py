@@ -37,6 +37,11 @@ class Run:
     # `begin` fills in the rest.
     generation: int = 0
     plan: Plan = field(default_factory=Plan)
+    # If the run has nothing to change, this is what it found, which saves listing the dataset again.
+    contents: Contents | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"contents": None}  # That is too large to send to every worker.
 
     def check(self, wanted: dict[str, Any]) -> Settings | None:
         """Refuse a folder that rows with these settings cannot join. Return the settings that they must match."""
@@ -45,9 +50,10 @@ class Run:
                 if not read_settings(self.dataset):
                     _refuse_other_files(self.dataset, allow_parts=True)
             return None
-        if not read_settings(self.dataset):
+        if not (settings := read_settings(self.dataset)):
             _refuse_other_files(self.dataset, allow_parts=False)
-        if settings := read_settings(self.dataset):
+            settings = read_settings(self.dataset)  # Another run may have begun meanwhile.
+        if settings:
             settings = with_recorded_eos(self.dataset, settings)
             settings.require_same(self.dataset, wanted)
         return settings
@@ -67,8 +73,6 @@ class Run:
         # may all be plain text, while the dataset's other files need a `text_field`.
         excused = [name for name in READING if settings and getattr(settings, name) == getattr(reading, name)]
         refuse_unused_options(listing.shards, reading, excused=excused)
-        if not dry_run:
-            ledger.withdraw_success(self.dataset)
         if self.overwrite:
             generation, contents = _next_generation(self.dataset), Contents({}, [], {})
         else:
@@ -76,9 +80,17 @@ class Run:
             if settings and settings.format_version < FORMAT_VERSION and not dry_run:
                 write_settings(self.dataset, settings)  # From now on, an older release refuses the dataset.
             contents = (publishing.read_current if dry_run else publishing.recover)(self.dataset, generation)
-            if problems := publishing.ledger_problems(self.dataset, contents):
-                raise BeamTokError(problems[0])
-        return replace(self, generation=generation, plan=make_plan(contents, listing, reading, encode_all=encode_all))
+        problems = publishing.ledger_problems(self.dataset, contents)
+        plan = Plan() if problems else make_plan(contents, listing, reading, encode_all=encode_all)
+        # A run with nothing to do leaves `_SUCCESS` alone. It may be a stale copy of a step whose job has ended.
+        is_idle = plan.changes_nothing and not (
+            problems or encode_all or self.overwrite or (self.prune and plan.absent)
+        )
+        if not (dry_run or is_idle):
+            ledger.withdraw_success(self.dataset)
+        if problems:
+            raise BeamTokError(problems[0])
+        return replace(self, generation=generation, plan=plan, contents=contents if is_idle else None)
 
     def claim(self, settings: Settings) -> None:
         """Give the dataset these settings, or check that it has them. Call this before publishing rows.

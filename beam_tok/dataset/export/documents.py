@@ -66,7 +66,8 @@ def open_pieces(pieces: list[Piece]) -> Documents:
     for piece in pieces:
         rows, ids = slice(document, document + piece.documents), whole.ids[token : token + piece.tokens]
         stored_ids = ids if ids.dtype == piece.id_type else np.empty(piece.tokens, piece.id_type)
-        with storage.open_to_read(str(piece.store), piece.start, piece.size) as file:
+        with storage.open_to_read(str(piece.store)) as file:
+            file.seek(piece.start)
             for array in (whole.keys[rows], whole.lengths[rows], stored_ids):
                 if file.readinto(array.data) != array.nbytes:  # type: ignore[attr-defined]
                     raise OSError(f"the temp file {piece.store!s} has been cut short")
