@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 import xxhash
-from apache_beam.transforms.trigger import AccumulationMode
+from apache_beam.transforms.trigger import AccumulationMode, Always
 from apache_beam.transforms.window import GlobalWindow
 
 from beam_tok.corpus.batch import Batch
@@ -19,8 +19,12 @@ from beam_tok.dataset.stager import Staged, Stager
 from beam_tok.errors import BeamTokError
 from beam_tok.private_beam import set_windowing
 from beam_tok.transforms._beam.lineage import Records
+from beam_tok.transforms._beam.stable_input import StableParDo, has_checkpoints
 
 _LATENESS = 10 * 365 * 86400  # This is ten years, in seconds. Beam's default of zero would drop every late record.
+
+
+_Pane = tuple[str, list[Staged]]  # A staged pane is its shard's name and its parts.
 
 
 def write_panes(records: Records, run: Run, name: str, files: int) -> beam.PCollection:
@@ -36,10 +40,19 @@ def write_panes(records: Records, run: Run, name: str, files: int) -> beam.PColl
     keyed = batches | "Spread" >> beam.Map(_spread, files).with_output_types(tuple[int, Batch])
     # The user's windows and trigger stay, but no row may be written twice or be dropped for being late.
     lateness = max(_LATENESS, theirs.allowed_lateness)
-    set_windowing(
-        keyed, beam.Windowing(theirs.windowfn, theirs.triggerfn, AccumulationMode.DISCARDING, allowed_lateness=lateness)
-    )
-    return keyed | beam.GroupByKey() | "Write" >> beam.FlatMap(_write, run, name)
+
+    def group(pairs: beam.PCollection, label: str, trigger: Any) -> beam.PCollection:
+        set_windowing(
+            pairs, beam.Windowing(theirs.windowfn, trigger, AccumulationMode.DISCARDING, allowed_lateness=lateness)
+        )
+        return pairs | label >> beam.GroupByKey()
+
+    # After a failure, a runner may fire a pane again with other records. So a pane is first only staged, and is
+    # published after a second shuffle has stored the list of its files. Beam's Reshuffle would drop late panes.
+    stage = beam.FlatMap(_stage, run, name).with_output_types(tuple[str, Any])
+    staged = group(keyed, "GroupByKey", theirs.triggerfn) | "Stage" >> stage
+    step = StableParDo if has_checkpoints(staged.pipeline) else beam.ParDo
+    return group(staged, "Stabilise", Always()) | "Publish" >> step(_Publish(run))
 
 
 def _account_of(batch: Batch) -> list[Batch]:
@@ -51,15 +64,14 @@ def _spread(batch: Batch, files: int) -> tuple[int, Batch]:
     return zlib.crc32(str(first_id).encode()) % files, batch
 
 
-def _write(
+def _stage(
     group: tuple[int, Iterable[Batch]],
     run: Run,
     name: str,
     window: Any = beam.DoFn.WindowParam,
     pane: Any = beam.DoFn.PaneInfoParam,
-) -> Iterator[dict[str, Any]]:
-    settings = read_settings(run.dataset)
-    run = replace(run, generation=settings.generation if settings else 0)
+) -> Iterator[tuple[str, _Pane]]:
+    run = _in_current_generation(run)
     # Panes are numbered from 0 again when a job restarts, so a pane is also named by a hash of its records.
     # That hash is a sum, because the records may come in any order.
     stager, contents = Stager(run), 0
@@ -76,5 +88,19 @@ def _write(
     if not isinstance(window, GlobalWindow):
         name = f"{name}/{window.start.to_rfc3339()}/{window.end.to_rfc3339()}"
         prefix = f"{window.start.to_utc_datetime():%Y%m%dT%H%M%SZ}-"
-    marker = commit_pane(run, prefix + key_for(f"{name}{group[0]} {pane.index} {contents}"), name, parts)
-    yield {"source": marker.source, **marker.counts, "files": list(marker.files)}
+    yield prefix + key_for(f"{name}{group[0]} {pane.index} {contents}"), (name, parts)
+
+
+class _Publish(beam.DoFn):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def process(self, keyed: tuple[str, Iterable[_Pane]]) -> Iterator[dict[str, Any]]:
+        for name, parts in keyed[1]:
+            marker = commit_pane(_in_current_generation(self._run), keyed[0], name, parts)
+            yield {"source": marker.source, **marker.counts, "files": list(marker.files)}
+
+
+def _in_current_generation(run: Run) -> Run:
+    settings = read_settings(run.dataset)
+    return replace(run, generation=settings.generation if settings else 0)
