@@ -56,11 +56,16 @@ class PipelineCommand(Command):
             flag, equals, _ = rest[0].partition("=")
             known, taken = ours, own_args
             if flag.startswith("--") and flag not in ours:
-                from beam_tok.transforms.make_pipeline import beam_flags
+                from beam_tok.transforms.make_pipeline import beam_flags, runner_options
 
                 known, taken = beam_flags(), beam_args
                 if flag not in known:
-                    raise click.NoSuchOption(flag, possibilities=[*ours, *known], ctx=context)
+                    may_have_runner = any(arg.partition("=")[0] in ("--runner", "--config") for arg in args)
+                    if not may_have_runner or "-" in flag[2:] or runner_options([flag], ours)[flag]:
+                        raise click.NoSuchOption(flag, possibilities=[*ours, *known], ctx=context)
+                    if not equals and rest[1:] and not rest[1].startswith("-"):
+                        # Only the job server knows whether this flag takes a value, or is followed by an input.
+                        raise click.UsageError(f"write a job server's option as {flag}=VALUE, or put it last")
             length = 2 if known.get(flag) and not equals else 1
             taken += rest[:length]
             del rest[:length]

@@ -33,7 +33,8 @@ class Job:
         inputs = [self._copy_of(name) if is_pipe(name) else absolute(name) for name in given["inputs"]]
         # Beam's options also say how to reach object stores, so the pipeline must exist before any input is looked at.
         if given["beam_args"]:
-            from beam_tok.transforms._beam.runners import environment_of, is_local, require_reachable
+            from beam_tok.transforms._beam.runners import environment_of, is_local
+            from beam_tok.transforms._beam.shipping import require_reachable
 
             require_reachable(self.pipeline, *inputs, self.output)
             self.is_local, self._works_here = is_local(self.pipeline), environment_of(self.pipeline) == "HERE"

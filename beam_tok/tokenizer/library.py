@@ -39,6 +39,10 @@ class LibraryModel(JsonModel):
     def engine_name(self) -> str:
         return f"the tokenizers library, because {self.reason}"
 
+    @property
+    def extras(self) -> tuple[str, ...]:
+        return ("hf",)
+
     @cached_property
     def tokens(self) -> list[str]:
         last = max(self.library.get_vocab().values())

@@ -58,6 +58,11 @@ class Model(Protocol):
         """What encodes with this model, for the summary."""
         return "beam_tok"
 
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The extras of beam_tok that encoding with this model needs."""
+        return ()
+
     def string_encoder(self, encoder: Encoder) -> Callable[[str], list[int]]:
         """The quickest way to encode one string that holds no added token. Each thread needs its own."""
         return encoder.encode_string

@@ -44,6 +44,10 @@ class TrainedModel(Model):
     def normal_form(self) -> str:
         return self.normalize
 
+    @property
+    def extras(self) -> tuple[str, ...]:
+        return tuple(analyser for analyser in self.analysers if isinstance(analyser, str))
+
     def new_encoder(self, *, parse_specials: bool) -> Encoder:
         require_installed(self.analysers)
         return with_added_tokens(self.text_encoder(), self.added_tokens, self.normalize, parse_specials=parse_specials)

@@ -16,7 +16,7 @@ from beam_tok.training.merging import NO_MERGES, Merges, select_merges
 
 # A cell holds one symbol of a word. It takes 4 bytes, up to 12 more in lists of positions, and a share of the pairs.
 _BYTES_PER_CELL = 24
-_MOST_CELLS = 300_000_000  # The table travels as one Beam element, which must stay under 2 GB.
+_MOST_CELLS = 300_000_000  # Positions in the table are 32-bit. Changing this would change the tokenizers of large runs.
 _SIGHTINGS = 16  # A sample is trusted for a pair whose count is at least this many times the sampling threshold.
 _CUT_SHARE = 0.6  # Words are cut at pairs that are rarer than this share of the last merge's expected count.
 

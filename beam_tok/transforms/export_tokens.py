@@ -10,7 +10,7 @@ from beam_tok.dataset.export.steps import Export, run_export
 from beam_tok.dataset.staging import new_staging
 from beam_tok.options import ExportOptions
 from beam_tok.transforms._beam.executor import BeamSteps, local_threads
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 
 
 class ExportTokens(beam.PTransform):

@@ -1,17 +1,25 @@
 """make_pipeline: a pipeline from Beam's command-line options, with the defaults that suit our transforms."""
 
+import difflib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, SetupOptions, StandardOptions
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    FlinkRunnerOptions,
+    PipelineOptions,
+    StandardOptions,
+)
 from apache_beam.runners import create_runner
 
 from beam_tok.errors import BeamTokError
 from beam_tok.jit.threads import cores
-from beam_tok.transforms._beam.runners import environment_of, is_local, is_runner, temp_folder
+from beam_tok.transforms._beam.runners import has_master, is_local, is_runner
+from beam_tok.transforms._beam.shipping import send_package
 
+_LIKENESS = 0.87  # A flag that is this much like a known one, by difflib's measure, is taken for a misspelling of it.
 _LOCAL_ENGINE = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 
@@ -21,7 +29,6 @@ def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
     Workers that start in a container are sent this package, unless the flags say how they get it.
     """
     options = _OptionsWithCachedViews(list(args))
-    _refuse_unknown(args)
     standard, direct = options.view_as(StandardOptions), options.view_as(DirectOptions)
     if not standard.runner or is_runner(create_runner(standard.runner), "SwitchingDirectRunner"):
         # DirectRunner would first try to download Prism, with no timeout. FnApiRunner is what it falls back on.
@@ -31,8 +38,10 @@ def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
         # FnApiRunner warns that workers in one process cannot run in parallel. Ours can, because they release the GIL.
         logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_is_not_about_workers)
     pipeline = beam.Pipeline(options=options)
+    _refuse_unknown(args, pipeline)
     if not is_local(pipeline):
-        _send_package(pipeline)
+        _stage_for_flink(pipeline)
+        send_package(pipeline)
     return pipeline
 
 
@@ -75,23 +84,33 @@ class _OptionsWithCachedViews(PipelineOptions):
         return views[cls]
 
 
-def _send_package(pipeline: beam.Pipeline) -> None:
-    from beam_tok.transforms._beam.shipping import pack_wheel
+def runner_options(args: Sequence[str], our_flags: Iterable[str] = ()) -> dict[str, str | None]:
+    """Check the flags that Beam's Python SDK does not know. For each, return None, or the flag that it may misspell.
 
-    setup, options = pipeline.options.view_as(SetupOptions), pipeline.options.get_all_options()
-    environment, packages = environment_of(pipeline), setup.extra_packages or []
-    has_own_image = options["sdk_container_image"] or (environment == "DOCKER" and options["environment_config"])
-    if environment != "HERE" and not has_own_image and not any("beam_tok-" in name for name in packages):
-        setup.extra_packages = [*packages, pack_wheel(temp_folder(pipeline))]
+    A cluster's job server has options of its own, such as Flink's --checkpointing_interval. Beam passes those on.
+    """
+    flags = [arg.partition("=")[0] for arg in args if arg.startswith("--")]
+    known = [*beam_flags(), *our_flags] if flags else []
+    close = {flag: difflib.get_close_matches(flag, known, 1, _LIKENESS) for flag in flags if flag not in known}
+    return {flag: found[0] if found else None for flag, found in close.items()}
 
 
-def _refuse_unknown(args: Sequence[str]) -> None:
-    """Refuse a flag that Beam does not know. Beam itself would only log it, or would take it for an abbreviation."""
-    flags = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
-    known = beam_flags() if flags else {}
-    for flag in flags:
-        if flag not in known:
-            raise BeamTokError(f"no such option: {flag}")
+def _refuse_unknown(args: Sequence[str], pipeline: beam.Pipeline) -> None:
+    """Beam itself would only log an unknown flag, or would take it for an abbreviation."""
+    for flag, likely in runner_options(args).items():
+        if likely or "-" in flag[2:] or is_local(pipeline):
+            raise BeamTokError(f"no such option: {flag}" + f"; did you mean {likely}?" * bool(likely))
+
+
+def _stage_for_flink(pipeline: beam.Pipeline) -> None:
+    """By default, the job server keeps the workers' files in this machine's temp folder, where they cannot read them.
+
+    An uber jar carries those files to the cluster instead.
+    """
+    options = pipeline.options.get_all_options()
+    is_settled = options["artifacts_dir"] or options["job_endpoint"] or options["output_executable_path"]
+    if is_runner(pipeline.runner, "FlinkRunner") and has_master(pipeline) and not is_settled:
+        pipeline.options.view_as(FlinkRunnerOptions).flink_submit_uber_jar = True
 
 
 def _is_not_about_workers(record: logging.LogRecord) -> bool:

@@ -12,7 +12,7 @@ from beam_tok.transforms._beam.guard import add_guards
 from beam_tok.transforms._beam.lineage import Records
 from beam_tok.transforms._beam.reading import read_listing
 from beam_tok.transforms._beam.rows import show_records
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 
 _FIELDS = {"id": str, "text": str, "source": str}
 

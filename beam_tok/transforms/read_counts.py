@@ -12,7 +12,7 @@ from beam_tok.dataset import counts
 from beam_tok.transforms._beam.counting import WORD_FIELDS
 from beam_tok.transforms._beam.lineage import Words
 from beam_tok.transforms._beam.rows import show_rows
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 
 
 class ReadCounts(beam.PTransform):

@@ -23,7 +23,7 @@ from beam_tok.transforms._beam.counting import count_all, counted_with, require_
 from beam_tok.transforms._beam.executor import BeamSteps, local_threads
 from beam_tok.transforms._beam.large_arguments import for_workers
 from beam_tok.transforms._beam.lineage import Words
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 from beam_tok.transforms._beam.tally import as_list
 
 _Stage = Callable[[Any, Any, Any, Any], Any]  # It is `train_on_words` or `train_on_phrases`.

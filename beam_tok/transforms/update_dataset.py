@@ -16,7 +16,7 @@ from beam_tok.tokenizer.tokenizer import Tokenizer
 from beam_tok.transforms._beam.encoding import encode_records
 from beam_tok.transforms._beam.large_arguments import for_workers, from_launcher
 from beam_tok.transforms._beam.reading import read_listing
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 from beam_tok.transforms._beam.writing import Filing, refuse_second_writer, write_records
 
 

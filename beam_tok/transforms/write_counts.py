@@ -13,7 +13,7 @@ from beam_tok.errors import BeamTokError
 from beam_tok.tables.parcels import Parcel
 from beam_tok.training.trainers import split_totals, sum_totals
 from beam_tok.transforms._beam.counting import counted_with, table_of
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 
 
 class WriteCounts(beam.PTransform):

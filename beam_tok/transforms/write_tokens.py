@@ -20,7 +20,7 @@ from beam_tok.transforms._beam.lineage import Records, lineage_of, look_upstream
 from beam_tok.transforms._beam.panes import write_panes
 from beam_tok.transforms._beam.records import with_lineage
 from beam_tok.transforms._beam.rows import parse_stamp
-from beam_tok.transforms._beam.runners import require_reachable
+from beam_tok.transforms._beam.shipping import require_reachable
 from beam_tok.transforms._beam.writing import (
     Filing,
     refuse_second_writer,

@@ -26,6 +26,7 @@ from beam_tok.transforms._beam.lineage import Records, Words, lineage_of, look_u
 from beam_tok.transforms._beam.reading import read_listing
 from beam_tok.transforms._beam.records import text_records
 from beam_tok.transforms._beam.sampling import draw_sample
+from beam_tok.transforms._beam.shipping import send_extras
 from beam_tok.transforms._beam.tally import Tally
 
 WORD_FIELDS = {"word": str, "count": int}
@@ -128,6 +129,7 @@ class _Reread(beam.PTransform):
 
 def _text_batches(rows: beam.PCollection, options: CountOptions, text_field: str, label: str) -> list[beam.PCollection]:
     require_installed(options.analysers)
+    send_extras(rows.pipeline, options.analysers)
     records = text_records(rows, text_field=text_field, id_field=None, keep=options.weight_columns, label=label)
     accounts = (own | f"{label}Account{n}" >> beam.Map(Batch.without_rows) for n, own in enumerate(records.accounts))
     return [records.batches, *accounts]

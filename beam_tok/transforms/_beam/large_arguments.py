@@ -11,6 +11,7 @@ import apache_beam as beam
 from beam_tok import storage
 from beam_tok.tokenizer.tokenizer import Tokenizer
 from beam_tok.transforms._beam.runners import is_runner, temp_folder
+from beam_tok.transforms._beam.shipping import send_extras
 
 
 def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
@@ -24,6 +25,7 @@ def for_workers(tokenizer: Any, pipeline: beam.Pipeline) -> Any:
     if isinstance(tokenizer, beam.pvalue.AsSideInput | _TokenizerInFile):
         return tokenizer
     model = (tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)).model
+    send_extras(pipeline, model.extras)
     if not is_runner(pipeline.runner, "FnApiRunner"):
         return Tokenizer(model)
     return _TokenizerInFile(model, _store(pipeline, model))

@@ -7,8 +7,6 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_tok import storage
-from beam_tok.errors import BeamTokError
 from beam_tok.temp_folders import TempFolder
 
 _TEMP = "_beam_tok_temp"
@@ -59,20 +57,11 @@ def environment_of(pipeline: beam.Pipeline) -> str:
     runner, options = pipeline.runner, pipeline.options.get_all_options()
     if is_runner(runner, "DataflowRunner"):
         return "DOCKER"
-    is_local_flink = is_runner(runner, "FlinkRunner") and options["flink_master"] in ("[auto]", "[local]")
+    is_local_flink = is_runner(runner, "FlinkRunner") and not has_master(pipeline)
     kind = options["environment_type"] or (
         "LOOPBACK" if is_local_flink or is_runner(runner, "PrismRunner") else "DOCKER"
     )
     return "HERE" if kind == "LOOPBACK" or (options["job_endpoint"] == "embed" and kind != "DOCKER") else kind
-
-
-def require_reachable(pipeline: beam.Pipeline, *paths: str) -> None:
-    local = [path for path in paths if not storage.is_remote(path)]
-    if local and environment_of(pipeline) != "HERE" and not pipeline.options.view_as(BeamTokOptions).shared_disk:
-        raise BeamTokError(
-            f"{local[0]} is a local path, which this runner's workers cannot reach: use gs:// or s3://, "
-            "or pass --shared_disk if they all mount it"
-        )
 
 
 def temp_folder(pipeline: beam.Pipeline) -> str:
@@ -90,3 +79,26 @@ def remove_temp_folder(pipeline: beam.Pipeline) -> None:
 def spill_folder(pipeline: beam.Pipeline) -> str | None:
     """The folder in which a local runner keeps word tables between steps. It is None for any other runner."""
     return temp_folder(pipeline) if is_local(pipeline) else None
+
+
+def needs_launcher(pipeline: beam.Pipeline) -> bool:
+    """Whether the job ends with this process, because its workers or its job server were started here.
+
+    A job server that Beam starts for Flink reports RUNNING before it has submitted the job. Ask before the pipeline is
+    run, because running it changes its options.
+    """
+    options, runner = pipeline.options.get_all_options(), pipeline.runner
+    if environment_of(pipeline) == "HERE":
+        return True
+    if is_runner(runner, "DataflowRunner"):
+        return False
+    submits_jar = options["flink_submit_uber_jar"] or options["spark_submit_uber_jar"]
+    return options["job_endpoint"] == "embed" or not (options["job_endpoint"] or (submits_jar and has_master(pipeline)))
+
+
+def has_master(pipeline: beam.Pipeline) -> bool:
+    """Whether the job goes to a Flink or Spark cluster that is running already."""
+    options = pipeline.options.get_all_options()
+    if is_runner(pipeline.runner, "FlinkRunner"):
+        return options["flink_master"] not in ("[auto]", "[local]")
+    return bool(options["spark_rest_url"])
