@@ -161,6 +161,8 @@ def test_what_an_export_refuses(dataset, tokenizer_folder, tmp_path):
     (theirs / "train-00000-of-00001.parquet").write_text("not ours")
     with pytest.raises(BeamTokError, match="holds other files"):
         command("export", dataset, "-o", theirs, *PACKED, "--overwrite")
+    with pytest.raises(BeamTokError, match="inside the dataset"):
+        command("export", dataset, "-o", dataset / "packed", *PACKED)
     with pytest.raises(BeamTokError, match="too few"):
         command("export", dataset, "-o", tmp_path / "out", "--to", "packed", "--length", 10**7)
     command("encode", dataset.parent / "in", "-t", tokenizer_folder, "-o", tmp_path / "tokens")

@@ -103,7 +103,7 @@ def test_a_script_writes_tsv_with_no_quoting(tmp_path):
 
 @pytest.mark.parametrize(
     ("data", "standard", "none"),
-    [(b'1\t"a"\n', ["a"], ['"a"']), (b'1\t"a\n2\tb"\n', ["a\n2\tb"], ['"a', 'b"'])],
+    [(b'1\t"a"\n', ["a"], ['"a"']), (b'1\t"a\n\n2\tb"\n', ["a\n\n2\tb"], ['"a', 'b"'])],
 )
 def test_ambiguous_quoting_is_the_users_to_settle(data, standard, none, tokenizer_folder, tmp_path):
     path = saved(tmp_path, "a.tsv", b"id\ttext\n" + data)
@@ -114,8 +114,15 @@ def test_ambiguous_quoting_is_the_users_to_settle(data, standard, none, tokenize
         assert summary["dataset"]["last_run"]["written"]["records"] == len(wanted)
 
 
+def test_no_row_is_joined_cut_or_made_up(tmp_path):
+    assert "line 2" in failure_of(saved(tmp_path, "a.tsv", b'id\ttext\n1\t"a\nshort\n2\tb"\n3\tsay "c" d\n'))
+    assert texts_in(saved(tmp_path, "b.csv", b'"a\n(b, c)",TEXT,n\nx,y,1,,\n \n')) == ["y"]
+    records, rejects, _ = read(saved(tmp_path, "c.csv", b"id,text\n1,one\rhalf\n2,comma,\n3,whole\n"))
+    assert (records, len(rejects)) == ([{"id": "3", "text": "whole"}], 3)
+
+
 def test_bad_rows_of_a_table(tmp_path):
-    data = b"id,text\n1,a,b\n2\n3,\xff\nid,text\n,,\n4,ok,,\n5," + b"x" * 50
+    data = b"id,text\n1,a,b\n2\n3,\xff\nid,text\n,,\n4,ok\n5," + b"x" * 50
     records, rejects, _ = read(saved(tmp_path, "a.csv", data), max_record_size=40)
     assert records == [{"id": "4", "text": "ok"}]
     assert [(reject.position, reject.reason.split()[2]) for reject in rejects] == [
@@ -216,6 +223,14 @@ def test_a_real_key_comes_first_in_a_document_too(tmp_path):
     assert texts_in(saved(tmp_path, "a.json", json.dumps(records).encode()), text_field="a.b") == ["key", "key", "path"]
 
 
+def test_unusual_keys_in_a_document(tmp_path):
+    flat = saved(tmp_path, "a.json", b'[{"doc.title": "T", "doc.body": "B"}]')
+    assert texts_in(flat, text_field=["doc.title", "doc.body"]) == ["T\nB"]
+    repeated = saved(tmp_path, "b.json", b'{"a": [{"n": {"m": 1}, "text": "1"}], "a": [{"text": "2"}]}')
+    assert texts_in(repeated, text_field="a.text") == ["1", "2"]
+    assert "'a.n.m', 'a.text'" in read(repeated)[1][0].reason
+
+
 def test_an_arrow_stream_that_is_cut_between_batches(tmp_path):
     WRITERS["stream.arrow"](path := tmp_path / "a.arrow", RECORDS)
     assert "cut short" in failure_of(saved(tmp_path, "b.arrow", path.read_bytes()[:-8]))
@@ -225,6 +240,7 @@ def test_an_arrow_stream_that_is_cut_between_batches(tmp_path):
 def test_a_folder_that_datasets_saved(tokenizer_folder, tmp_path):
     import datasets
 
+    datasets.Dataset.from_list(RECORDS).save_to_disk(tmp_path / "in/train", num_shards=2)  # The next save leaves these.
     datasets.DatasetDict(train=datasets.Dataset.from_list(RECORDS)).save_to_disk(tmp_path / "in")
     datasets.load_from_disk(tmp_path / "in").map(lambda row: row)
     assert list((tmp_path / "in/train").glob("cache-*"))

@@ -13,11 +13,21 @@ from jobs import SAMPLE, sample_texts, train_files
 import beam_tok
 
 
+class OnePass:
+    """Like tqdm around a generator, this is no iterator but can be read only once."""
+
+    def __init__(self, texts):
+        self.texts = iter(texts)
+
+    def __iter__(self):
+        return self.texts
+
+
 @pytest.mark.parametrize("options", [{}, {"byte_level": True}, {"phrases": 0.25, "vocab_size": 700}], ids=str)
 def test_train_gives_the_pipelines_tokenizer(options):
     texts, wanted = sample_texts(), train_files(SAMPLE, **options)
     chunked = pa.chunked_array([["cut off", *texts[:5]], texts[5:]], pa.large_string())[1:]
-    for given in (texts, iter(texts), pd.Series(texts), chunked, SAMPLE, SAMPLE.glob("*.*[lt]")):
+    for given in (texts, iter(texts), OnePass(texts), pd.Series(texts), chunked, SAMPLE, SAMPLE.glob("*.*[lt]")):
         trained = beam_tok.train(given, **options)
         assert (trained.fingerprint, trained.training) == (wanted.fingerprint, wanted.training)
 

@@ -37,20 +37,27 @@ def test_the_command_line_wins_over_a_config_file(tmp_path):
         direct_num_workers = 1
         [train]
         output = '{tmp_path / "tokenizer"}'
-        merges = 7
+        vocab-size = 500
         byte_fallback = true
         [encode]
         output = '{tmp_path / "tokens"}'
         tokenizer = '{tmp_path / "tokenizer"}'
         """
     )
-    summary = command("train", "--config", config, "--min-frequency", 3, "--special-token", "<|b|>")
+    summary = command("train", "--config", config, "--merges", 7, "--min-frequency", 3, "--special-token", "<|b|>")
     options = summary["training"]["options"]
     assert [options[name] for name in ("merges", "min_frequency", "special_tokens")] == [7, 3, ["<|b|>"]]
     assert summary["status"] == "ok" and options["byte_fallback"] and list(options["weights"].values()) == [2]
     assert command("encode", SAMPLE / "th.txt", f"--config={config}")["dataset"]["totals"]["shards"] == 1
     assert json_in(tmp_path / "tokens/_dataset.json")["eos"] == 2
-    for text, cause in (("vocab-siz = 9", "vocab-siz"), ("merges = 'x'", "'x'"), ("merges", "not valid TOML")):
+    for text, cause in (
+        ("vocab-siz = 9", "vocab-siz"),
+        ("merges = 'x'", "'x'"),
+        ("merges", "not valid TOML"),
+        ("byte_levle = false", "no option"),
+        ("require-chars = true", "needs a value"),
+        ("[trian]", "no option"),
+    ):
         config.write_text(text)
         with pytest.raises(click.UsageError, match=cause):
             command("train", SAMPLE, "-o", tmp_path / "other", "--config", config)
@@ -70,6 +77,7 @@ def test_target_shares(runner, tmp_path):
     by_share, by_factor = train("--weight", f"{paths[0]}=40%"), train("--weight", f"{paths[0]}=8")
     assert by_share["shares"] == dict(zip(map(str, paths), (0.4, 0.15, 0.45), strict=True)) == by_factor["shares"]
     assert by_share["corpus"] == by_factor["corpus"]
+    assert train("--weight", f"{paths[1]}=15%", "--weight", f"{paths[2]}=45%")["corpus"] == by_factor["corpus"]
     by_field = ["--weight-field", "meta.lang", "--weight", "th=50%", "--weight"]
     assert train(*by_field, "ko=2")["shares"] == {"th": 0.5, "ko": 0.2, "all other text": 0.3}
     with pytest.raises(BeamTokError, match="add up to 100%, and there is other text"):

@@ -37,6 +37,7 @@ class PipelineCommand(Command):
                 name for name, value in given.items() if isinstance(value, str | list | tuple | bool) and value != ()
             }
             named |= {arg.partition("=")[0].removeprefix("--") for arg in beam_args if arg.startswith("--")}
+            named.add(f"--to={given.get('to')}")
             flags, arguments = args_from_config(given["config"], context, named)
             own_args, beam_args = self._sort_args(context, flags + args)
             own_args += ["--"] * ("--" not in own_args) + arguments

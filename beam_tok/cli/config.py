@@ -10,6 +10,9 @@ import click
 
 from beam_tok import storage
 
+# Each of these keys is passed over if the command line has the option that it would clash with.
+_DISPLACED_BY = {"vocab_size": "merges", "merges": "vocab_size", "length": "--to=megatron"}
+
 
 def args_from_config(path: str, context: click.Context, given: set[str]) -> tuple[list[str], list[str]]:
     """Return the file's options and its positional arguments, without those whose names are in `given`."""
@@ -25,15 +28,27 @@ def args_from_config(path: str, context: click.Context, given: set[str]) -> tupl
     flags: list[str] = []
     arguments: list[str] = []
     for name, (param, value) in chosen.items():
-        if name in given:
+        if name in given or _DISPLACED_BY.get(name) in given:
             continue
+        is_switch = param.is_flag if isinstance(param, click.Option) else False
+        if not (_is_beams(name, value, ours) if param is None else is_switch == isinstance(value, bool)):
+            what = "no option" if param is None else "true or false" if is_switch else "no switch, and needs a value"
+            raise click.UsageError(f"in {path}, {name!r} is {what}")
         if isinstance(param, click.Argument):
             arguments += _texts(value)
-        elif isinstance(value, bool) and (param is None or param.is_flag):
+        elif isinstance(value, bool):
             flags += [param.opts[-1] if param else f"--{name}"] * value
         else:
             flags += [f"{param.opts[-1] if param else f'--{name}'}={text}" for text in _texts(value)]
     return flags, arguments
+
+
+def _is_beams(name: str, value: Any, ours: dict[str, Any]) -> bool:
+    """Whether a key could be an option of Beam's, or of a job server's."""
+    from beam_tok.transforms.make_pipeline import runner_options
+
+    is_misspelt = runner_options([f"--{name}"], [f"--{key}" for key in ours]).get(f"--{name}")
+    return not (is_misspelt or "-" in name or isinstance(value, dict))
 
 
 def _read(path: str) -> dict[str, Any]:

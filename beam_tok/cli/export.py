@@ -35,7 +35,7 @@ def export(**given: Any) -> int:
         step = beam_tok.ExportTokens(request.dataset, job.output, overwrite=given["overwrite"], **chosen)
         request, _ = step.export, job.pipeline | step
     else:
-        folder.check_target(job.output, overwrite=given["overwrite"])
+        folder.check_target(job.output, request.dataset, overwrite=given["overwrite"])
         job.steps.append(lambda: run_export(Threads(spill=job.temp_folder()), request, [b""]))
     job.clean_ups.append(lambda: clear_staging(request.staging))
     job.results["export"] = lambda: storage.read_json(f"{job.output}/{folder.INDEX_FILE}") | {"path": job.output}

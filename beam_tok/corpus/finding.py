@@ -1,5 +1,6 @@
 """Finds the files that an input names. An input is a file, a folder or a glob, and means the same on every store."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -75,11 +76,22 @@ def find_files(name: str) -> Found:
     def outputs_in(folder: str) -> list[str]:
         return [names for group, names in _OUTPUTS.items() if all(f"{folder}/{name}" in seen for name in group)]
 
+    @cache
+    def saved_files(folder: str) -> list[str] | None:
+        """The files that `save_to_disk` lists as its own. It leaves those of an earlier save beside them."""
+        if {f"{folder}/state.json", f"{folder}/dataset_info.json"} <= seen:
+            with contextlib.suppress(LookupError, TypeError):
+                return [own["filename"] for own in storage.read_json(f"{folder}/state.json")["_data_files"]]
+        return None
+
+    def is_left_over(folder: str, name: str) -> bool:
+        return name.endswith(".arrow") and name not in (saved_files(folder) or [name])
+
     found = Found([], [])
     for file in sorted(match_files(name, seen.add)):
         folder, own_name = os.path.split(file.path)
         is_output = any(re.fullmatch(names, own_name) for names in outputs_in(folder))
-        is_note = _NOTES.fullmatch(own_name) and own_name != storage.name_of(name)
+        is_note = is_left_over(folder, own_name) or (_NOTES.fullmatch(own_name) and own_name != storage.name_of(name))
         # A vocab.txt beside a tokenizer could also be the user's own text, so the summary must mention it.
         if is_note or (is_output and own_name.endswith(".txt")):
             found.skipped.append(file.path)

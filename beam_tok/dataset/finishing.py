@@ -79,12 +79,11 @@ def write_verdict(dataset: str, manifest: Manifest, *, success: bool) -> None:
     storage.write_json(f"{dataset}/{ledger.MANIFEST_FILE}", manifest)
     if not success:
         ledger.withdraw_success(dataset)
-        return None
+        return
     for folder in (f"{dataset}/{ledger.MARKERS}", f"{dataset}/{ledger.REJECTED}", dataset):
         storage.flush_folder(folder)
-    return storage.write(
-        f"{dataset}/{ledger.SUCCESS_FILE}", b"\n"
-    )  # Some of Beam's file systems cannot write an empty file.
+    # The file is not empty, because some of Beam's file systems cannot write an empty one.
+    storage.write(f"{dataset}/{ledger.SUCCESS_FILE}", b"\n")
 
 
 def _has_begun(run: Run) -> bool:

@@ -17,7 +17,7 @@ from beam_tok.jobs.recipe import refuse_settled_options
 from beam_tok.jobs.training import corpus_of, train_here
 from beam_tok.keywords import TrainFilesKeywords
 from beam_tok.options import ReadOptions, TrainOptions
-from beam_tok.text.batching import batches_of_texts
+from beam_tok.text.batching import batches_of_texts, is_arrow, require_many
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
@@ -38,9 +38,11 @@ def train(
     training, items = TrainOptions(**given), [texts] if isinstance(texts, os.PathLike) else texts
     if isinstance(items, str):
         raise TypeError("train takes many strings: put one text in a list, or give a path as a pathlib.Path")
-    head: list[Any] = list(islice(items, 1))
-    is_one_pass = iter(items) is items
-    rest: Any = chain(head, items) if is_one_pass else items
+    # `texts` is iterated over only once, because even something that is no iterator may have only one pass to give.
+    require_many(items)
+    rest: Any = items if is_arrow(items) else iter(items)
+    head: list[Any] = [] if is_arrow(items) else list(islice(rest, 1))
+    rest = chain(head, rest) if head else rest
     if head and isinstance(head[0], os.PathLike):
         read_options = ReadOptions(**reading)
         shards = find_shards(input_names(rest), read_options).shards
@@ -48,7 +50,7 @@ def train(
         return train_here(corpus_of(shards, read_options, training), training)
     if unused := [*reading, *(name for name in ("weights", "weight_field") if given.get(name))]:
         raise BeamTokError(f"`{unused[0]}` applies only to files, which are given as pathlib.Path")
-    if is_one_pass and training.phrases:  # Phrases are counted in a second pass.
+    if training.phrases and not is_arrow(rest):  # Phrases are counted in a second pass.
         rest = pa.chunked_array([batch.to_arrow() for batch in batches_of_texts(rest)], pa.string())
     return train_here(lambda: _streams(rest), training)
 

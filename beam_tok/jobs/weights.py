@@ -19,6 +19,7 @@ from beam_tok.text.utf8 import count_chars
 
 # This maps a source, or a value of `weight_field`, to the name that the user gave for its weight, and to the weight.
 Weights = dict[str, tuple[str, Any]]
+_UNWEIGHTED = "\0unweighted"  # Under this key is the weight for all other text, if that is not 1.
 _OTHERS = "all other text"
 
 
@@ -56,15 +57,22 @@ def settle_targets(options: CountOptions, weights: Weights, measured: Iterable[C
     require_used(options, sizes)
     targets = {name: share for name, weight in options.weights if (share := target_share(weight)) is not None}
     others, left = sum(size for name, size in sizes.items() if name not in targets), 1 - sum(targets.values())
-    if left < -1e-9 or (left > 1e-9) != (others > 0):
+    # With no other text, three shares of 33.3% are taken for thirds.
+    if not (left > 1e-9 if others else abs(left) < 0.0101):
         rest = "there is other text too" if others else "there is no other text"
-        raise BeamTokError(f"the shares in `weights` add up to {1 - left:.0%}, and {rest}")
+        raise BeamTokError(f"the shares in `weights` add up to {100 - 100 * left:.4g}%, and {rest}")
     total = others / left if others else sizes.total()
     factors = {name: share * total / max(sizes[name], 1) for name, share in targets.items()}
-    for name, factor in factors.items():
-        if factor and not 1 / WEIGHT_SCALE <= factor <= MAX_WEIGHT:
-            raise BeamTokError(f"to reach its share, {name} would need a weight of {factor:.3g}, which is out of range")
-    return {key: (name, factors.get(name, weight)) for key, (name, weight) in weights.items()}
+    # All the weights are raised until no target shrinks its text, or rare pairs would fall below `min_frequency`.
+    least, most = min([1.0] * bool(others) + [own for own in factors.values() if own]), max([1, *factors.values()])
+    scale = min(1 / least, MAX_WEIGHT / most)
+    if least * scale < 1 / WEIGHT_SCALE:
+        raise BeamTokError("the shares in `weights` are out of reach, because the inputs differ too much in size")
+    settled = {
+        key: (name, scale * (factors[name] if name in factors else float(weight)))
+        for key, (name, weight) in weights.items()
+    }
+    return settled | {_UNWEIGHTED: ("", scale)}
 
 
 def weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, Counter[str]]:
@@ -79,7 +87,7 @@ def weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np
     if not field:  # A weight may name a file by another link than the input did.
         values = [storage.printable(storage.canonical(source)) if source else "" for source in values]
     unweighted = storage.printable(batch.shard.input) if batch.shard and not field else _OTHERS
-    found = [weights.get(value, (unweighted, 1)) for value in values]
+    found = [weights.get(value, (unweighted, weights.get(_UNWEIGHTED, (0, 1))[1])) for value in values]
     scaled = np.array([round(factor * WEIGHT_SCALE) for _, factor in found], np.int64)
     if "text" in batch.records.schema.names:
         characters = count_chars(Texts.from_arrow(batch.records["text"]))

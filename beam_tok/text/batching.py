@@ -13,13 +13,21 @@ from beam_tok.text.texts import BATCH_SIZE, Texts, check_size, utf8
 
 def batches_of_texts(texts: Iterable[str]) -> Iterator[Texts]:
     """`texts` is any iterable of strings. An Arrow column is read in place, with no Python string for each text."""
-    # Iterating over a table or a dict would give the names of its columns, and those would be taken for the texts.
-    if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
-        raise TypeError(f"expected many strings, such as a list or one column, and not a {type(texts).__name__}")
-    arrow = sys.modules.get("pyarrow")
-    if arrow and isinstance(texts, arrow.Array | arrow.ChunkedArray):
+    require_many(texts)
+    if is_arrow(texts):
         return (batch for chunk in getattr(texts, "chunks", [texts]) for batch in _from_arrow(chunk))
     return _from_strings(texts)
+
+
+def require_many(texts: Any) -> None:
+    """Iterating over a table or a dict would give the names of its columns, and those would be taken for the texts."""
+    if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
+        raise TypeError(f"expected many strings, such as a list or one column, and not a {type(texts).__name__}")
+
+
+def is_arrow(texts: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(texts, arrow.Array | arrow.ChunkedArray)
 
 
 def _from_strings(texts: Iterable[str]) -> Iterator[Texts]:

@@ -43,7 +43,7 @@ class ExportTokens(beam.PTransform):
     def expand(self, after: Any) -> beam.PCollection:
         pipeline, export = after.pipeline, self.export
         require_reachable(pipeline, export.dataset, export.output)
-        check_target(export.output, overwrite=self.overwrite)
+        check_target(export.output, export.dataset, overwrite=self.overwrite)
         start = pipeline | beam.Impulse()
         if isinstance(after, beam.PCollection):
             start |= "Wait" >> beam.Map(lambda impulse, _finished: impulse, beam.pvalue.AsIter(after))

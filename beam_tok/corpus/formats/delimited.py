@@ -5,6 +5,7 @@ join the rows that follow one.
 """
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -22,6 +23,7 @@ from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
 
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|"}  # The first is the usual one. Excel uses ";" in much of Europe.
+_LONGEST_HEADER = 1 << 20
 _QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+"'
 
 
@@ -29,7 +31,7 @@ class _Header(NamedTuple):
     names: list[str]
     separator: str
     lines: int  # The header and what stands before it take this many lines.
-    is_quoted: bool
+    text: str  # This is the header as it is written.
 
 
 class _BadQuoting(BeamTokError):
@@ -64,10 +66,16 @@ def _records(text: Iterator[str], shard: Shard, options: ReadOptions, kept: list
     places = [(column, names.index(name)) for column, name in fields.items() if name in names]
     text_places = list(map(names.index, options.text_fields))
     quoting = options.quoting or (_infer_quoting(shard, options) if header.separator == "\t" else "standard")
+    is_cut = False
     for line, cells, lines in _rows(text, header, quoting, options):
+        # pandas does not quote a cell that holds a lone carriage return, so such a row comes in two halves.
+        was_cut, is_cut = is_cut, lines[-1].endswith("\r") and header.text.endswith("\n")
         if not any(cells) or (len(cells) < width and lines[0].isspace()):
             continue
-        if len(cells) != width and (len(cells) < width or any(cells[width:])):
+        if is_cut or was_cut:
+            reason = "a carriage return outside quotation marks cuts its row in two"
+        # Spare separators after the last cell are harmless, unless they could be the end of the text.
+        elif len(cells) < width or any(cells[width:]) or (len(cells) > width and width - 1 in text_places):
             reason = f"it has {len(cells)} cells, and the header has {width}, with {header.separator!r} as `separator`"
             if len(lines) > 1:
                 raise _BadQuoting(line, reason)
@@ -89,8 +97,15 @@ def _records(text: Iterator[str], shard: Shard, options: ReadOptions, kept: list
 def _read_header(text: Iterator[str], shard: Shard, options: ReadOptions) -> _Header | None:
     """Read up to the end of the header. Its separator is the one under which it names the text's columns."""
     separators = options.separator or _SEPARATORS[shard.format]
-    for number, line in enumerate(text, 1):
-        line = line.lstrip("\ufeff")
+    number = 0
+    for line in text:
+        number, line = number + 1, line.lstrip("\ufeff")
+        # A quoted name may hold a line break.
+        is_quoted = options.quoting != "none" and re.search(f'(^|[{re.escape(separators)}])"', line)
+        while is_quoted and line.count('"') % 2:
+            if not (more := next(text, "")) or len(line) > _LONGEST_HEADER:
+                raise _BadQuoting(number, "a quotation mark in the header is never closed")
+            number, line = number + 1, line + more
         if hint := re.fullmatch(r'"?sep=(.)"?[\r\n]*', line):  # Excel takes the separator from such a line.
             separators = options.separator or hint[1]
         elif line.strip(f" \r\n{separators}"):
@@ -105,13 +120,13 @@ def _read_header(text: Iterator[str], shard: Shard, options: ReadOptions) -> _He
                 raise BeamTokError(f"its first row must name the columns, and has {no_field(missing, names)}")
             if len({tuple(splits[own]) for own in fitting}) > 1:
                 raise BeamTokError(f"its cells may be parted by {fitting[0]!r} or by {fitting[1]!r}: pass `separator`")
-            return _Header(splits[fitting[0]], fitting[0], number, line.startswith('"'))
+            return _Header(splits[fitting[0]], fitting[0], number, line)
     return None
 
 
 def _names_in(header: str, separator: str, options: ReadOptions) -> list[str]:
     """The columns' names. One that differs from a wanted name only in its case, as TEXT does, stands for that name."""
-    names = [name.strip() for name in next(csv.reader([header], delimiter=separator))]
+    names = [name.strip() for name in next(csv.reader(io.StringIO(header, newline=""), delimiter=separator))]
     wanted = (*options.text_fields, options.id_field, *options.keep_columns)
     lacking = {name.lower(): name for name in wanted if name not in names}
     return [name if name in wanted else lacking.get(name.lower(), name) for name in names]
@@ -149,27 +164,30 @@ def _infer_quoting(shard: Shard, options: ReadOptions) -> str:
         text = _lines_in(file, options)
         header = _read_header(text, shard, options)
         assert header is not None
-        if header.is_quoted:
+        if re.search(r'(^|\t)"', header.text):
             return "standard"
         passed = header.lines
         while (line := next(text, "")) and '"' not in line:
             passed += 1
-        cell, tabs, doubtful = rf'(?:{_QUOTED_CELL}|[^"\t]*+)', len(header.names) - 1, 0
-        well_quoted = re.compile(rf"{cell}(?:\t{cell})*+[\r\n]*")
+        cell, tabs = rf'(?:{_QUOTED_CELL}|[^"\t]*+)', len(header.names) - 1
+        well_quoted, doubtful, joined = re.compile(rf"{cell}(?:\t{cell})*+[\r\n]*"), 0, 0
         try:
             for number, cells, lines in _rows(chain([line], text), header._replace(lines=passed), "standard", options):
                 if '"' not in lines[0]:
                     continue
-                if not well_quoted.fullmatch("".join(lines)):
-                    return "none"
-                is_table_unquoted = all(own.count("\t") == tabs for own in lines)
-                if len(cells) != tabs + 1 and is_table_unquoted:
-                    return "none"
-                if len(cells) == tabs + 1 and (not is_table_unquoted or (len(lines) == 1 and '"' in "".join(cells))):
+                fits_unquoted = all(own.count("\t") == tabs or own.isspace() for own in lines)
+                if not well_quoted.fullmatch("".join(lines)) or (len(cells) != tabs + 1 and fits_unquoted):
+                    raise _BadQuoting(number, "")
+                if len(cells) == tabs + 1 and len(lines) == 1 and (not fits_unquoted or '"' in "".join(cells)):
                     return "standard"
+                # A row of several lines could also be two stray marks, so it counts only if no later row objects.
+                if len(cells) == tabs + 1 and not fits_unquoted:
+                    joined = joined or number
                 doubtful = doubtful or number
+            if joined:
+                return "standard"
         except _BadQuoting:
-            return "none"
+            doubtful = joined
     if doubtful:
         raise BeamTokError(
             f"the quotation marks at line {doubtful} may enclose a cell, or be part of the text: "

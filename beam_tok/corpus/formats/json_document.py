@@ -42,6 +42,7 @@ class _Document:
         shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
         self._path = ".".join(shared) if shared else None  # This leads to the records.
         self._others: Paths = {name: name for name in kept if name != "text"} | {"id": options.id_field}
+        self._is_joined, self._has_no_record = len(names) > 1, True
         self._default_id = options.id_field == ReadOptions.id_field
         if self._default_id:  # The id stands beside the text. An outer object's id would not tell its records apart.
             self._others["id"] = ".".join([*(shared if len(names) > 1 else shared[:-1]), "id"])
@@ -68,32 +69,36 @@ class _Document:
         elif event == "start_map" and path is not None:
             yield from self._in_object(path, others)
         elif path is None or (event == "string" and path == self._options.text_field == ReadOptions.text_field):
-            record = self._events.build(event, value)  # In a plain list of strings, each string is a text.
-            try:
-                yield self.picker.pick(record) | _values_in(record, others)
-            except Unreadable as reason:
-                yield str(reason), record
+            yield self._pick(self._events.build(event, value), others)  # In a plain list of strings, each is a text.
         else:
             yield no_field(path, []), value
+
+    def _pick(self, record: Any, others: Paths) -> _Found:
+        self._has_no_record = False
+        try:
+            return self.picker.pick(record) | _values_in(record, others)
+        except Unreadable as reason:
+            return str(reason), record
 
     def _in_object(self, path: str, others: Paths) -> Iterator[_Found]:
         """Yield the records below an object, with the values of any columns whose paths branch off here."""
         events, start = self._events, self._events.read
         members: dict[str, Any] = {}
         held: list[_Found] = []
+        seen: list[str] = []  # These are paths to suggest, if the text's is not found.
         text_key, is_streaming, own_paths = None, False, others
         for event, key in events:
             if event == "end_map":
                 break
             event, value = next(iter(events))
             if _begins(key, path) and len(key) >= len(text_key or ""):
-                if is_streaming:
+                if is_streaming and key != text_key:
                     raise BeamTokError(f"one object has both {text_key!r} and {key!r}, so the text's path is ambiguous")
                 inner = {column: after(key, own) for column, own in others.items() if _begins(key, own)}
                 own_paths = {column: own for column, own in others.items() if column not in inner}
                 if self._default_id and event == "start_array":  # Many records would share the id beside the list.
                     own_paths.pop("id", None)
-                text_key, held = key, []
+                text_key, held = key, held if key == text_key else []
                 for found in self._in_value(event, value, after(key, path), inner):
                     held.append(found)
                     if events.read - start > _HELD:
@@ -106,16 +111,23 @@ class _Document:
                                 f"the field {min(own_paths.values())!r} is missing, or comes after more than "
                                 "`max_record_size` of the text that it describes"
                             )
-            elif any(_begins(key, own) for own in others.values()):
+            elif any(_begins(key, own) for own in others.values()) or (self._is_joined and _begins(path, key)):
                 members[key] = events.build(event, value)
             else:
                 if event in ("start_map", "start_array"):
-                    events.skip()
-                    value = "..."
-                if text_key is None and len(members) < _MOST_MEMBERS_SHOWN:  # A reject would show these.
-                    members[key] = events.build("", value)
-        if text_key is None:
-            yield no_field(path, list(members)), members
+                    inner_paths = events.skip(outline=text_key is None and self._has_no_record)
+                    seen += ([f"{key}.{own}" for own in inner_paths] or [key]) * (len(seen) < _MOST_MEMBERS_SHOWN)
+                elif text_key is None and len(members) < _MOST_MEMBERS_SHOWN:  # A reject would show these.
+                    members[key] = events.build(event, value)
+        # Several text fields may be real keys with dots, such as "doc.title" and "doc.body".
+        if (
+            text_key is None
+            and self._is_joined
+            and (flat := {after(path, k): v for k, v in members.items() if _begins(path, k)})
+        ):
+            held.append(self._pick(flat, {}))
+        elif text_key is None:
+            yield no_field(path, list(dict.fromkeys([*members, *seen]))), members
         yield from _with_values(held, _values_in(members, own_paths))
 
 

@@ -15,6 +15,7 @@ from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
 
 Event = tuple[str, Any]
+_MOST_OUTLINED = 200
 _STEP = 1 << 18
 # ijson would change half of a surrogate pair to "?", and would give the whole file up for one bad byte. So both are
 # hidden from it behind this mark, which is made of code points that Unicode reserves for a program's own use.
@@ -56,16 +57,25 @@ class Events:
             return items
         return Spelled(str(value)) if type(value) is Decimal else value
 
-    def skip(self) -> None:
-        """Pass over the rest of the object or list that has just been opened."""
-        depth = 1
-        for event, _ in self._events:
+    def skip(self, *, outline: bool) -> list[str]:
+        """Pass over the rest of the object or list that has just been opened.
+
+        With `outline`, return the dotted paths of its first values.
+        """
+        keys, paths = [""], []  # There is a key for each open object or list. A list's is empty.
+        for event, value in self._events:
             if event[0] == "e":
-                depth -= 1
-                if not depth:
-                    return
+                if len(keys) == 1:
+                    break
+                keys.pop()
             elif event == "start_map" or event == "start_array":
-                depth += 1
+                keys.append("")
+            elif outline and event == "map_key":
+                keys[-1] = value
+            elif outline:
+                paths.append(".".join(filter(None, keys)))
+                outline = len(paths) < _MOST_OUTLINED
+        return list(filter(None, paths))
 
     def require_within_limit(self, size: int) -> None:
         if size > self.largest:

@@ -14,10 +14,12 @@ INDEX_FILE = "_export.json"
 _FILE_NAME = re.compile(r"(train|validation)-\d+-of-\d+\.(bin|idx|parquet)")
 
 
-def check_target(folder: str, *, overwrite: bool) -> None:
+def check_target(folder: str, dataset: str, *, overwrite: bool) -> None:
     """Refuse a folder that holds anything but an export. One that a killed export left may be used again."""
     if storage.describe(folder) or storage.describe(f"{folder}/{SETTINGS_FILE}"):
         raise BeamTokError(f"{folder} is a file or a dataset: an export needs a folder of its own")
+    if folder.startswith(f"{dataset}/"):
+        raise BeamTokError(f"{folder} is inside the dataset, whose readers would take its files for rows")
     ours = _listed_files(folder)
     for file in storage.walk(folder, lambda subfolder: not storage.name_of(subfolder).startswith(("_", "."))):
         name = file.path[len(folder) + 1 :]
