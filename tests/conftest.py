@@ -2,9 +2,19 @@ import logging
 import os
 
 import pytest
+import servers
 from jobs import ROOT, SAMPLE, train_files
 
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")  # Compiled tokenizers stay out of the user's own cache.
+
+# No test may find real credentials, or ask a cloud's metadata service for any.
+os.environ |= {
+    **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy-key"),
+    **dict.fromkeys(("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"), "true"),
+    **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"), "127.0.0.1:1"),
+    **dict.fromkeys(("AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST"), "http://127.0.0.1:1"),
+    "AWS_DEFAULT_REGION": "us-east-1",
+}
 
 
 def need(available, reason):
@@ -45,3 +55,10 @@ def pytest_runtest_setup(item):
 
 def pytest_sessionfinish():
     logging.disable()  # Beam logs as it stops its servers at exit, when pytest has closed the stream
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    program = provided("BEAM_TOK_MINIO", "the path of MinIO's server, with boto3 installed,")
+    with servers.minio(program, tmp_path_factory.mktemp("minio")) as address:
+        yield address

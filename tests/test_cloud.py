@@ -1,82 +1,32 @@
-"""S3 and Dataflow, against a server on loopback. Nothing here may look for real credentials or services."""
+"""What Dataflow and Flink would be sent. Neither is contacted: the only server here is a stand-in on loopback."""
 
+import io
+import json
 import os
 import subprocess
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pyarrow.fs
+import apache_beam as beam
 import pytest
+from apache_beam.portability.api import beam_runner_api_pb2 as api
 from conftest import provided
-from jobs import SAMPLE, cli, command, error_of, free_port, json_in, rows_of, serving
-from random_text import phrases
-from test_finding import GLOBS, TREE
+from jobs import SAMPLE, cli, error_of
+from test_streaming import events
+
+from beam_tok import BeamTokError, Encode, ReadCorpus, TrainBpe, WriteTokens, make_pipeline
+from beam_tok.transforms._beam.runners import needs_launcher
 
 
 @pytest.fixture(scope="module")
-def cloud():
-    """Settings for `cli`, and the store as Arrow sees it."""
-    python, port = provided("BEAM_TOK_CLOUD_PYTHON", "a Python with beam_tok[aws,gcp] and moto[server]"), free_port()
-    here = f"127.0.0.1:{port}"
-    environment = {
-        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy"),
-        **dict.fromkeys(("AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST"), f"http://{here}"),
-        **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"), here),
-        **dict.fromkeys(("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"), "true"),
-        "AWS_DEFAULT_REGION": "us-east-1",
-    }
+def cloud(minio):
+    python = provided("BEAM_TOK_CLOUD_PYTHON", "a Python with beam_tok[aws,gcp]")
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        with serving([python, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
-            store = pyarrow.fs.S3FileSystem(
-                endpoint_override=f"http://{here}", region="us-east-1", allow_bucket_creation=True
-            )
-            store.create_dir("bucket")
-            pyarrow.fs.copy_files(SAMPLE, "bucket/in [1]", destination_filesystem=store)
-            yield python, store, here
-
-
-def test_everything_works_on_s3(cloud, tmp_path):
-    python, store, _ = cloud
-    cli("count", "s3://bucket/in [1]", "-o", "s3://bucket/counts", python=python)
-    cli("train", "s3://bucket/counts", "-o", "s3://bucket/out/tokenizer", python=python)
-    assert "3 new" in cli("run", "s3://bucket/in [1]", "-o", "s3://bucket/out", python=python).stdout
-    assert "nothing to encode" in cli("run", "s3://bucket/in [[]1]/*", "-o", "s3://bucket/out", python=python).stdout
-    decoded = cli("decode", "s3://bucket/out/tokens", "-t", "s3://bucket/out/tokenizer", python=python).stdout
-
-    for file in store.get_file_info(pyarrow.fs.FileSelector("bucket/out", recursive=True)):
-        if file.is_file:
-            (copy := tmp_path / file.path).parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(store.open_input_stream(file.path).read())
-    command("run", SAMPLE, "-o", tmp_path / "local")
-    local, remote = tmp_path / "local", tmp_path / "bucket/out"
-    assert json_in(remote / "tokenizer/training.json") == json_in(local / "tokenizer/training.json")
-    ids = [sorted(row["token_ids"] for row in rows_of(folder / "tokens")) for folder in (local, remote)]
-    assert ids[0] == ids[1] and len(decoded.splitlines()) == len(ids[0])
-    assert (remote / "tokens/_SUCCESS").exists() and not (remote / "tokens/_tmp").exists()
-    assert "3 shards" in cli("verify", "s3://bucket/out/tokens", "--repair", python=python).stdout
-    assert "does not exist" in error_of("train", "s3://bucket/nowhere", "-o", tmp_path / "t", python=python)
-
-
-def test_globs_mean_what_they_do_on_a_disk(cloud):
-    python, store, _ = cloud
-    for name in TREE:
-        with store.open_output_stream(f"bucket/tree [1]/{name}") as file:
-            file.write(b"a")
-    program = (
-        "import sys; from beam_tok.corpus.finding import find_files\n"
-        "for glob in sys.argv[1:]: print(*sorted(f.path.split('/')[-1][0] for f in find_files(glob).files), sep='')"
-    )
-    globs = [f"s3://bucket/tree [1]/{glob}".rstrip("/") for glob in GLOBS]
-    assert subprocess.check_output([python, "-c", program, *globs], text=True).split() == list(GLOBS.values())
-
-
-def test_a_second_round_keeps_the_endpoint(cloud, tmp_path):
-    python, store, here = cloud
-    (tmp_path / "in.txt").write_text("\n".join(phrases(1, 3000)))
-    train = ["train", tmp_path / "in.txt", "-o", "s3://bucket/rounds", "--max-memory", "200K", "--merges", 170]
-    closed_port = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
-    assert "on a sample" in cli(*train, f"--s3_endpoint_url=http://{here}", python=python, env=closed_port).stdout
-    assert store.get_file_info("bucket/rounds/tokenizer.json").is_file
+        patch.setenv("AWS_ENDPOINT_URL", minio)
+        upload = "import sys; from beam_tok import storage; storage.write(sys.argv[1], b'a')"
+        subprocess.run([python, "-c", upload, "s3://bucket/in [1]/a.txt"], check=True)
+        yield python
 
 
 # Runs a command, and keeps what Dataflow would have been sent.
@@ -101,11 +51,10 @@ main()
 
 
 def dataflow(cloud, folder, *args):
-    python, _, here = cloud
     (temp := folder / "launcher-temp").mkdir(parents=True)
     offline = ["--runner=DataflowRunner", "--dry_run=True", "--no_auth", "--project=p-test", "--region=us-central1"]
-    offline += [f"--dataflow_endpoint=http://{here.replace('127.0.0.1', 'localhost')}", f"--temp_location={folder}"]
-    run = [python, "-c", DRY_RUN, folder, "run", *args, *offline]
+    offline += ["--dataflow_endpoint=http://localhost:1", f"--temp_location={folder}"]
+    run = [cloud, "-c", DRY_RUN, folder, "run", *args, *offline]
     return subprocess.run(run, env=os.environ | {"TMPDIR": str(temp)}, capture_output=True, text=True).stderr
 
 
@@ -127,3 +76,91 @@ def test_a_dataflow_job_needs_nothing_from_this_machine(cloud, tmp_path):
     assert b"-py3-none-any.whl" in (tmp_path / "graph").read_bytes()
     steps = (tmp_path / "steps").read_bytes()
     assert b"s3://bucket/o/tokens/_tmp/" in steps and b"launcher-temp" not in steps
+
+
+@pytest.fixture
+def flink():
+    """Yields the address of a stand-in for Flink's REST API, and the paths and bodies that were posted to it."""
+    posted = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
+            self.do_GET()
+
+        def do_GET(self):
+            reply = {"filename": "a/job.jar", "jobid": "1", "status": {"id": "IN_PROGRESS"}}
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(reply).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}", posted
+        server.shutdown()
+
+
+def test_a_flink_job_is_submitted_whole_before_the_launcher_leaves(cloud, flink, tmp_path):
+    address, posted = flink
+    zipfile.ZipFile(tmp_path / "server.jar", "w").close()
+    options = ["--runner=FlinkRunner", f"--flink_master={address}", f"--flink_job_server_jar={tmp_path}/server.jar"]
+    options += ["--checkpointing_interval=5000", "--number_of_execution_retries", "3", "--no_wait_until_finish"]
+    printed = cli("run", "s3://bucket/in [1]", "-o", "s3://bucket/flink", *options, "--json", python=cloud).stdout
+    assert json.loads(printed)["status"] == "submitted"
+    assert [path for path, _ in posted] == ["/v1/jars/upload", "/v1/jars/job.jar/run"]
+    jar = zipfile.ZipFile(io.BytesIO(posted[0][1]))
+    sent = json.loads(jar.read(next(name for name in jar.namelist() if name.endswith("pipeline-options.json"))))
+    assert [sent[f"beam:option:{name}:v1"] for name in ("checkpointing_interval", "number_of_execution_retries")] == [
+        "5000",
+        "3",
+    ]
+    (wheel,) = (data for data in map(jar.read, jar.namelist()) if zipfile.is_zipfile(io.BytesIO(data)))
+    assert "apache-beam[aws]" in needs_of(io.BytesIO(wheel))
+
+
+def needs_of(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        about = archive.read(next(name for name in archive.namelist() if name.endswith("METADATA"))).decode()
+    return " ".join(line for line in about.splitlines() if line.startswith("Requires-Dist") and "extra ==" not in line)
+
+
+REMOTE_FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1", "--shared_disk"]
+
+
+def test_workers_get_only_the_extras_that_the_job_needs():
+    pipeline = make_pipeline(REMOTE_FLINK)
+    _ = pipeline | ReadCorpus("gs://bucket/in") | TrainBpe(analysers=["thai"])
+    needs = needs_of(*pipeline.options.get_all_options()["extra_packages"])
+    assert [name in needs for name in ("[gcp]", "pythainlp", "[aws]", "kiwipiepy")] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_needed"),
+    [([], False), (["--artifacts_dir=/shared"], True), (["--job_endpoint=127.0.0.1:1"], False)],
+)
+def test_the_launcher_stays_for_a_job_server_that_it_started(flags, is_needed):
+    assert needs_launcher(make_pipeline([*REMOTE_FLINK, *flags])) == is_needed
+
+
+def test_misspelt_options_are_still_refused(tmp_path):
+    assert "--vocab-size" in error_of("train", SAMPLE, "-o", tmp_path, *REMOTE_FLINK, "--vocab_size=9", code=2)
+    for flags in ([*REMOTE_FLINK, "--flink_mastr=a"], ["--checkpointing_interval=1"]):
+        with pytest.raises(BeamTokError, match="no such option"):
+            make_pipeline(flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["--checkpointing_interval=5000"]])
+def test_flink_is_asked_to_checkpoint_a_pane_before_it_is_published(flags, tokenizer, tmp_path):
+    pipeline = make_pipeline([*REMOTE_FLINK, "--streaming", *flags])
+    _ = (
+        pipeline
+        | events({"a": 1})
+        | beam.WindowInto(beam.window.FixedWindows(9))
+        | Encode(tokenizer)
+        | WriteTokens(tmp_path)
+    )
+    graph = pipeline.to_runner_api()
+    steps = [step for step in graph.components.transforms.values() if "pardo" in step.spec.urn]
+    stable = [
+        step.unique_name for step in steps if api.ParDoPayload.FromString(step.spec.payload).requires_stable_input
+    ]
+    assert stable == ["WriteTokens/Publish"] * len(flags)
+    assert any("stable_input" in requirement for requirement in graph.requirements) == bool(flags)

@@ -64,7 +64,8 @@ class PipelineCommand(Command):
                     may_have_runner = any(arg.partition("=")[0] in ("--runner", "--config") for arg in args)
                     if not may_have_runner or "-" in flag[2:] or runner_options([flag], ours)[flag]:
                         raise click.NoSuchOption(flag, possibilities=[*ours, *known], ctx=context)
-                    if not equals and rest[1:] and not rest[1].startswith("-"):
+                    known = {flag: bool(rest[1:]) and rest[1].isdecimal()}
+                    if not (equals or known[flag]) and rest[1:] and not rest[1].startswith("-"):
                         # Only the job server knows whether this flag takes a value, or is followed by an input.
                         raise click.UsageError(f"write a job server's option as {flag}=VALUE, or put it last")
             length = 2 if known.get(flag) and not equals else 1
