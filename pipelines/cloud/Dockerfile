@@ -1,6 +1,8 @@
 # A worker image with the kernels compiled, and a Flex Template launcher on top of it. From the source folder:
-#   docker build -f pipelines/cloud/Dockerfile --target worker -t WORKER_IMAGE .
-#   docker build -f pipelines/cloud/Dockerfile --target launcher -t LAUNCHER_IMAGE --build-arg LAUNCHER_BASE=IMAGE .
+#   docker build --platform linux/amd64 -f pipelines/cloud/Dockerfile --target worker -t WORKER_IMAGE .
+#   docker build --platform linux/amd64 -f pipelines/cloud/Dockerfile --target launcher -t LAUNCHER_IMAGE \
+#     --build-arg LAUNCHER_BASE=IMAGE .
+# The kernels are compiled for x86-64, so --platform matters on an Arm machine such as a Mac.
 # The launching machine must have the same versions of Python and Beam.
 ARG BEAM=2.79.0
 ARG PYTHON=3.11
@@ -16,8 +18,8 @@ RUN pip install --no-cache-dir "/src[${EXTRAS}]" "apache-beam==${BEAM}"
 
 # Numba keys its cache by CPU model, so the kernels are compiled for a generic one. Any CPU with AVX2 runs x86-64-v3.
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
-COPY pipelines/sample /src/sample
-RUN beam-tok run /src/sample -o /tmp/warm-up --max-memory 64K && rm -r /tmp/warm-up
+COPY pipelines/cloud/check_cluster.py pipelines/cloud/warm_up.py /src/
+RUN python /src/warm_up.py
 
 FROM ${LAUNCHER_BASE} AS launcher-base
 
