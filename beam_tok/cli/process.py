@@ -114,5 +114,5 @@ def _message_of(error: Exception) -> str:
     if relayed := _WORKER_ERROR.findall(message):
         return _STEP.sub("", relayed[-1])
     # A Python traceback ends with its cause. Those of the runners, in Go and Java, begin with it.
-    lines = message.splitlines() or [""]
-    return f"{type(error).__name__}: {lines[-1 if 'Traceback (most recent' in message else 0][:500]} (set BEAM_TOK_DEBUG=1 for the whole story)"
+    line = (message.splitlines() or [""])[-1 if "Traceback (most recent" in message else 0]
+    return f"{type(error).__name__}: {line[:500]} (set BEAM_TOK_DEBUG=1 for the whole story)"
