@@ -9,7 +9,7 @@ import beam_tok
 from beam_tok import storage
 from beam_tok.cli import flags
 from beam_tok.cli.commands import Command
-from beam_tok.cli.terminal import announce_compiling, inert, quoted
+from beam_tok.cli.terminal import inert, prepare_kernels, quoted
 
 
 @click.command(cls=Command)
@@ -20,7 +20,7 @@ def decode(dataset: str, tokenizer: str, keep_special: bool) -> None:
     """Print a dataset's records as JSON Lines of id and text."""
     from beam_tok.dataset.token_rows import read_token_rows
 
-    announce_compiling()
+    prepare_kernels()
     loaded, escape = beam_tok.Tokenizer.load(tokenizer), inert if sys.stdout.isatty() else _keep_on_one_line
     for rows in read_token_rows(storage.canonical(dataset), loaded.fingerprint):
         ids, edges = rows["token_ids"].values.to_numpy(), rows["token_ids"].offsets.to_pylist()

@@ -8,7 +8,7 @@ from beam_tok.cli import outcome, summary
 from beam_tok.cli.flags import chosen
 from beam_tok.cli.process import DRIFTED
 from beam_tok.cli.progress import Phase, show_progress
-from beam_tok.cli.terminal import announce_compiling
+from beam_tok.cli.terminal import prepare_kernels
 from beam_tok.corpus.finding import absolute, find_files
 from beam_tok.corpus.formats import FORMATS
 from beam_tok.corpus.pipes import copy_pipe, is_pipe
@@ -23,7 +23,7 @@ class Job:
     def __init__(self, given: Given, started: float = outcome.STARTED) -> None:
         from beam_tok.dataset.counts import counts_named
 
-        announce_compiling()
+        prepare_kernels()
         self.given, self._started = given, started
         self.output = storage.canonical(given["output"])
         self.reading = chosen(ReadOptions, given)

@@ -42,9 +42,13 @@ def typed_text(argument: str) -> str:
 
 
 @functools.cache
-def announce_compiling() -> None:
-    """Tell the user, once, when Numba has to compile a kernel because it is not in the cache."""
+def prepare_kernels() -> None:
+    """Set Numba up for a command. The user is told, once, if it has to compile a kernel that is not in the cache."""
     from numba.core import event
+
+    from beam_tok.jit.kernels import skip_extensions
+
+    skip_extensions()
 
     class Announcer(event.Listener):
         said = False

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
+from numba.core import entrypoints
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,6 +46,11 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def skip_extensions() -> None:
+    """Keep Numba from importing every installed package that extends it, which is slow. This affects the process."""
+    entrypoints._already_initialized = True
 
 
 def typed_for(compiled: Function, *examples: Any) -> Function:
