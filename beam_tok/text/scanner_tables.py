@@ -41,16 +41,20 @@ def scanner_for(piece: str, pattern: str) -> Scanner:
     return _scanner(classes, *_tabulate(*_RULES[piece], chars, range(len(chars))))
 
 
-def space_scanner(spaces: str, joining: str) -> Scanner:
-    """A scanner that starts a word at each of the `spaces`, unless the character before it is one of `joining`."""
-    classes = np.zeros(CODE_POINTS, np.uint8)
+def space_scanner(spaces: str, joining: str, continuing: str) -> Scanner:
+    """A scanner that starts a word at each of the `spaces`, unless the character before it is one of `joining`.
+
+    It also starts one at every other character that is not one of `continuing`.
+    """
+    classes = np.full(CODE_POINTS, 4, np.uint8)
+    classes[list(map(ord, spaces + continuing))] = 0
     classes[list(map(ord, spaces))] |= 1
     classes[list(map(ord, joining))] |= 2
 
     def rule(after_joining: bool | None, char: int) -> tuple[bool, int]:
-        return bool(char & 2), CUT if after_joining is None or (char & 1 and not after_joining) else 0
+        return bool(char & 2), CUT if after_joining is None or char & 4 or (char & 1 and not after_joining) else 0
 
-    return _scanner(classes, *_tabulate(rule, None, range(4), range(4)))
+    return _scanner(classes, *_tabulate(rule, None, range(8), range(8)))
 
 
 @cache

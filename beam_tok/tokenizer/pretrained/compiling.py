@@ -117,7 +117,10 @@ def _splitters(steps: Steps, pieces: Pieces) -> tuple[Scanner, ...]:
     space = SPACE_MARK if steps.marks_spaces else " "
     joining = {char for text in pieces.texts if space in text[1:] for char, after in pairwise(text) if after == space}
     joining = set() if steps.splits_at_marks else joining | ({" "} if space in joining else set())
-    return (space_scanner(" " + space, "".join(joining)),)
+    # For the same reason, text is cut before a character that follows no other in any token. In Mistral's vocabulary
+    # that is true of nearly all of Thai and Korean, whose long words would seldom repeat.
+    continuing = {char for text in pieces.texts for char in text[1:]}
+    return (space_scanner(" " + space, "".join(joining), "".join(continuing)),)
 
 
 def _first_byte_id(model: dict[str, Any], pieces: Pieces) -> int:
