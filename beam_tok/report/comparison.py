@@ -16,7 +16,8 @@ _RECORDS, _CHARS_OF_EACH = 500, 4000
 
 
 def merge_samples(samples: Iterable[Sample]) -> Sample:
-    return dict(sorted(item for sample in samples for item in sample.items())[:_RECORDS])
+    # Two workers may have drawn the same record, which must take only one place.
+    return dict(sorted({item for sample in samples for item in sample.items()})[:_RECORDS])
 
 
 def with_texts(sample: Sample, texts: Texts) -> Sample:
