@@ -84,7 +84,9 @@ def add_encode_steps(job: Job, tokenizer: Any, dataset: str, trained_into: str =
 
     def encode_in_threads() -> None:
         loaded = tokenizer if is_loaded else beam_tok.Tokenizer.load(trained_into)
-        stored.update(encode_here(update, begun or update.begin(token_settings_of(loaded, update.encode)), loaded))
+        stored.update(
+            encode_here(update, begun or update.begin(token_settings_of(loaded, update.encode)), loaded, job.sharing)
+        )
 
     if not job.uses_beam or (begun and not begun.plan.to_encode):
         if not begun:  # A dataset that these rows cannot join is refused now, and not after the training.

@@ -6,7 +6,7 @@ from typing import Any
 from beam_tok import storage
 from beam_tok.cli import outcome, summary
 from beam_tok.cli.flags import chosen
-from beam_tok.cli.process import DRIFTED
+from beam_tok.cli.process import DRIFTED, prepare_worker
 from beam_tok.cli.progress import Phase, show_progress
 from beam_tok.cli.terminal import prepare_kernels
 from beam_tok.corpus.finding import absolute, find_files
@@ -22,8 +22,10 @@ Given = dict[str, Any]  # This holds the command's options by name.
 class Job:
     def __init__(self, given: Given, started: float = outcome.STARTED) -> None:
         from beam_tok.dataset.counts import counts_named
+        from beam_tok.jobs.sharing import Sharing
 
         prepare_kernels()
+        self.sharing = Sharing(prepare_worker)
         self.given, self._started = given, started
         self.output = storage.canonical(given["output"])
         self.reading = chosen(ReadOptions, given)

@@ -67,6 +67,14 @@ def run_as_process(command: click.Command) -> NoReturn:
     os._exit(code)
 
 
+def prepare_worker() -> None:
+    """Start a worker process as quickly as the command itself."""
+    _shorten_start_up(sys.argv)
+    from beam_tok.jit.kernels import skip_extensions
+
+    skip_extensions()
+
+
 def _shorten_start_up(args: list[str]) -> None:
     """Make the imports faster.
 

@@ -60,5 +60,7 @@ def _add_training_here(job: Job, folder: str, chosen: dict[str, Any]) -> TrainOp
     options, reading, overwrite = TrainOptions(**chosen), ReadOptions(**job.reading), job.given["overwrite"]
     shards = job.list_corpus("counting", passes=1 + has_targets(options) + bool(options.phrases))
     check_output(folder, overwrite=overwrite)
-    job.steps.append(lambda: train_here(corpus_of(shards, reading, options), options).save(folder, overwrite=overwrite))
+    job.steps.append(
+        lambda: train_here(corpus_of(shards, reading, options, job.sharing), options).save(folder, overwrite=overwrite)
+    )
     return options

@@ -1,1 +1,1 @@
-"""The steps of whole jobs, with no Beam in them. They run in this process's threads, or inside the transforms."""
+"""The steps of whole jobs, with no Beam in them. They run on this machine, or inside the transforms."""

@@ -1,7 +1,7 @@
 """`beam_tok.train`: a tokenizer from text in memory or from files, in one call."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import fields
 from itertools import chain, islice
 from typing import Any, Unpack
@@ -14,10 +14,12 @@ from beam_tok.corpus.receipts import Receipt
 from beam_tok.corpus.shards import find_shards, refuse_unused_options
 from beam_tok.errors import BeamTokError
 from beam_tok.jobs.recipe import refuse_settled_options
-from beam_tok.jobs.training import corpus_of, train_here
+from beam_tok.jobs.sharing import Sharing
+from beam_tok.jobs.training import Corpus, corpus_of, train_here
 from beam_tok.keywords import TrainFilesKeywords
 from beam_tok.options import ReadOptions, TrainOptions
 from beam_tok.text.batching import batches_of_texts, is_arrow, require_many
+from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.tokenizer import Tokenizer
 
 
@@ -47,14 +49,13 @@ def train(
         read_options = ReadOptions(**reading)
         shards = find_shards(input_names(rest), read_options).shards
         refuse_unused_options(shards, read_options)
-        return train_here(corpus_of(shards, read_options, training), training)
+        return train_here(corpus_of(shards, read_options, training, Sharing()), training)
     if unused := [*reading, *(name for name in ("weights", "weight_field") if given.get(name))]:
         raise BeamTokError(f"`{unused[0]}` applies only to files, which are given as pathlib.Path")
     if training.phrases and not is_arrow(rest):  # Phrases are counted in a second pass.
         rest = pa.chunked_array([batch.to_arrow() for batch in batches_of_texts(rest)], pa.string())
-    return train_here(lambda: _streams(rest), training)
+    return train_here(Corpus(lambda: batches_of_texts(rest), _as_batch), training)
 
 
-def _streams(texts: Any) -> Iterator[list[Batch]]:
-    for batch in batches_of_texts(texts):
-        yield [Batch(pa.record_batch({"text": batch.to_arrow()}), Receipt(batch.number))]
+def _as_batch(texts: Texts) -> list[Batch]:
+    return [Batch(pa.record_batch({"text": texts.to_arrow()}), Receipt(texts.number))]

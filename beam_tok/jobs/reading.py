@@ -1,6 +1,6 @@
 """Reads the files of a job, slice by slice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from beam_tok.jit.threads import in_threads, one_ahead
 from beam_tok.options import ReadOptions
 
 _LARGE_ARCHIVE = 2 << 20
+_MOST_GROUPED, _TINY_BATCH = 50, 1 << 18
 
 
 def slices_by_size(shards: list[Shard], options: ReadOptions) -> list[Slice]:
@@ -50,3 +51,17 @@ def batches_of(
     batches = read_slice(piece, options, kept, digest=digest, give_up_early=give_up_early)
     # A compressed file cannot be split among workers, but one core can unpack it while another uses the batches.
     return one_ahead(batches) if piece.shard.compression and piece.shard.size > _LARGE_ARCHIVE else batches
+
+
+def in_small_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Group the batches of tiny files. Any other batch ends its group.
+
+    Doing one step for many files before the next step is much faster, because the step's code stays in the CPU's cache.
+    """
+    group: list[Batch] = []
+    for batch in batches:
+        group.append(batch)
+        if len(group) == _MOST_GROUPED or batch.rejects or batch.records.get_total_buffer_size() > _TINY_BATCH:
+            yield group
+            group = []
+    yield group

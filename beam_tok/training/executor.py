@@ -46,30 +46,14 @@ class Threads:
         results = in_threads(lambda item: list(function(item, *sides)), items, workers=self._workers)
         return list(chain.from_iterable(results))
 
-    def share_out(self, work: Callable[[Iterator[Any]], Iterable[Any]], items: Iterable[Any]) -> list[Any]:
-        """Call `work` once in each thread, with an iterator that gives each item to one thread.
+    def tally(self, label: str, add: Callable[..., None], items: list[Any], *sides: Any) -> list[Parcel]:
+        def count(own: Iterator[Any]) -> list[Parcel]:
+            return list(count_into_parcels(copy.copy(add), self._max_memory, self.spill, own, *sides))
 
-        Return all they yield.
-        """
-        return list(chain.from_iterable(share_out(lambda own: list(work(own)), items, workers=self._workers)))
+        return self.sum_up(list(chain.from_iterable(share_out(count, items, workers=self._workers))))
 
-    def tally(self, label: str, add: Callable[..., None], items: Iterable[Any], *sides: Any) -> list[Parcel]:
-        return self.tally_streams(add, [[item] for item in items], *sides)
-
-    def tally_streams(
-        self, add: Callable[..., None], streams: Iterable[Iterable[Any]], *sides: Any, finish: Finish = None
-    ) -> list[Parcel]:
-        """Like `tally`, but each worker takes a whole stream of items at a time, such as the batches of a slice."""
-
-        def count(own: Iterator[Iterable[Any]]) -> Iterable[Parcel]:
-            counts, own_add = PartialCounts(self._max_memory, self.spill), copy.copy(add)
-            for item in chain.from_iterable(own):
-                own_add(counts.counter, item, *sides)
-                if counts.is_full:
-                    yield from counts.drain()
-            yield from counts.drain()
-
-        parcels = self.share_out(count, streams)
+    def sum_up(self, parcels: list[Parcel], finish: Finish = None) -> list[Parcel]:
+        """Add up the workers' tables, so that each word is in one parcel."""
         number = count_partitions(sum(parcel.size for parcel in parcels), self._max_memory)
         partitions = self.group("Group", self.flat_map("Split", lambda parcel: parcel.split(number), parcels))
         return self.flat_map("Sum", lambda shares: sum_partition(shares[1], self.spill, finish), partitions)
@@ -82,3 +66,15 @@ class Threads:
 
     def combine(self, label: str, function: Callable[..., Any], *collections: list[Any]) -> list[Any]:
         return [function(*collections)]
+
+
+def count_into_parcels(
+    add: Callable[..., Any], max_memory: int, spill: str | None, items: Iterable[Any], *sides: Any
+) -> Iterator[Any]:
+    """Do one worker's share of a tally. This yields its parcels, and anything that `add` yields."""
+    counts = PartialCounts(max_memory, spill)
+    for item in items:
+        yield from add(counts.counter, item, *sides) or ()
+        if counts.is_full:
+            yield from counts.drain()
+    yield from counts.drain()

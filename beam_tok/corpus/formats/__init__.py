@@ -39,6 +39,7 @@ class Format(NamedTuple):
     can_split: Callable[[ReadOptions], bool] = lambda _options: False
     # A stream is read from start to end, so it may be compressed.
     is_stream: bool = True
+    is_parsed_in_python: bool = False  # If so, reading it holds the GIL, and processes are faster than threads.
 
     @property
     def reader(self) -> Reader:
@@ -59,12 +60,12 @@ FORMATS = {
         lambda options: _is_utf8(options) and options.record == "line",
     ),
     "jsonl": Format("jsonl", ("jsonl", "ndjson"), (*_FIELDS, "encoding"), _is_utf8),
-    "json": Format("json_file", ("json",), (*_FIELDS, "encoding"), _is_utf8),
-    "csv": Format("delimited", ("csv",), _TABLE),
-    "tsv": Format("delimited", ("tsv", "tab"), _TABLE),
+    "json": Format("json_file", ("json",), (*_FIELDS, "encoding"), _is_utf8, is_parsed_in_python=True),
+    "csv": Format("delimited", ("csv",), _TABLE, is_parsed_in_python=True),
+    "tsv": Format("delimited", ("tsv", "tab"), _TABLE, is_parsed_in_python=True),
     "parquet": Format("parquet", ("parquet", "pq"), _FIELDS, lambda _options: True, is_stream=False),
     "arrow": Format("arrow", ("arrow", "feather"), _FIELDS, is_stream=False),
-    "wet": Format("wet", ("wet",), _FIELDS),
+    "wet": Format("wet", ("wet",), _FIELDS, is_parsed_in_python=True),
 }
 
 
