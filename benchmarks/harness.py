@@ -1,5 +1,6 @@
 """What the benchmarks share: prepared corpora, and the time and memory of a whole process."""
 
+import compileall
 import gc
 import json
 import os
@@ -19,6 +20,9 @@ CORPORA = Path(os.environ.get("BEAM_TOK_CORPORA", HERE.parent.parent / "shared/c
 PRETRAINED = Path(os.environ.get("BEAM_TOK_PRETRAINED", WORK / "pretrained"))  # It has a folder for each tokenizer.
 OUTPUT = WORK / "output"
 BEAM_TOK = [sys.executable, "-m", "beam_tok"]
+
+# pip compiles a package's bytecode when it installs it, but not for an editable install.
+compileall.compile_dir(HERE.parent / "beam_tok", quiet=1)
 
 Command = list[str | Path]
 

@@ -1,4 +1,4 @@
-"""Times `Tokenizer` beside `tokenizers` 1.x, and the transforms beside a bare `beam.Map`.
+"""Times `Tokenizer` beside `tokenizers` 1.x on Llama 3's file, and the transforms beside a bare `beam.Map`.
 
 python benchmarks/library.py [LANGUAGE...]
 """
@@ -12,11 +12,11 @@ from typing import Any
 
 import apache_beam as beam
 import regex
-from harness import CORPORA, WORK, best_of, row, table, texts_in
+from harness import CORPORA, PRETRAINED, WORK, best_of, row, table, texts_in
 from side_by_side import COPIES, PYTHON, both_models, install_peers
 
-from beam_tok import Encode, ReadCorpus, Tokenizer, TrainBpe, make_pipeline, segment
-from beam_tok.tokenizer.bpe import engine
+from beam_tok import Encode, ReadCorpus, Tokenizer, TrainBpe, WriteTokens, make_pipeline, segment
+from beam_tok.tokenizer.pretrained import model
 
 SHORT = 60  # characters
 RUNS = 3
@@ -50,7 +50,7 @@ def time_calls(
 ) -> dict[str, float]:
 
     def load_afresh() -> Any:
-        engine._engines.clear()
+        model._entries.clear()
         return load()
 
     tokenizer = load()
@@ -68,9 +68,9 @@ def time_calls(
 
 def compare_calls(language: str, texts: list[str], shorts: list[str]) -> dict[str, float]:
     """How many times faster we are. `tokenizers` has nothing like `segment`, so there the rival is `regex`."""
-    library, (our_path, their_path) = peer_library(), both_models(language)
-    ours = time_calls(lambda: Tokenizer.load(our_path), lambda ids: ids, texts, shorts)
-    theirs = time_calls(lambda: library.from_file(str(their_path)).compile(), attrgetter("ids"), texts, shorts)
+    library, path = peer_library(), PRETRAINED / "llama3/tokenizer.json"
+    ours = time_calls(lambda: Tokenizer.load(path), lambda ids: ids, texts, shorts)
+    theirs = time_calls(lambda: library.from_file(str(path)).compile(), attrgetter("ids"), texts, shorts)
     graphemes = regex.compile(r"\X").finditer
     for name, some in {"`segment`, short": shorts, "`segment`, records": texts[:200]}.items():
         ours[name] = on_new_text(lambda share: [segment(text, "grapheme") for text in share], some)
@@ -97,6 +97,23 @@ def compare_transforms(name: str, texts: list[str]) -> None:
     bare, ratios = seconds(own, lambda: beam.Map(len)), []
     for step in (lambda: Encode(tokenizer), TrainBpe):
         ratios.append(f"{seconds(own, step) / (bare + seconds(lambda: ReadCorpus(corpus), step)):.2f}")
+
+    def job(before: bool, after: bool) -> float:
+        def run() -> None:
+            with make_pipeline() as pipeline:
+                rows = pipeline | ReadCorpus(corpus)
+                rows = (rows | "Before" >> beam.Filter(lambda row: row.text) if before else rows) | Encode(tokenizer)
+                rows = rows | "After" >> beam.Filter(lambda row: row.token_count) if after else rows
+                _ = rows | WriteTokens(WORK / "filtered", overwrite=True)
+
+        return best_of(RUNS, run)
+
+    allowance = (
+        job(False, False)
+        + seconds(own, lambda: beam.Filter(len))
+        - seconds(lambda: beam.Create([""]), lambda: beam.Filter(len))
+    )
+    ratios += [f"{job(*places) / allowance:.2f}" for places in ((True, False), (False, True))]
     row(f"{name}: {len(texts):,}", *ratios)
 
 
@@ -107,10 +124,11 @@ def elements_of(share: int) -> list[str]:
 def main(languages: list[str]) -> None:
     install_peers()
     speed_ups = {}
-    table("elements", "`Encode`", "`TrainBpe`")
+    table("elements", "`Encode`", "`TrainBpe`", "a `Filter` before `Encode`", "a `Filter` after it")
     for language in languages:
         texts = texts_in(CORPORA / language / "part-01.jsonl.zst")
         shorts = [text[at : at + SHORT] for text in texts for at in range(0, len(text), SHORT)]
+        both_models(language)
         speed_ups[language] = compare_calls(language, texts, shorts[:60_000])
         compare_transforms(f"{language} records", texts)
         compare_transforms(f"{language} short", shorts)

@@ -114,6 +114,21 @@ def encode_old_tokenizers(files: list[str], output: str, model: str) -> None:
     _encode_files(files, output, encode)
 
 
+def shuffle_datatrove(files: list[str], output: str, model: str) -> None:
+    """Two tasks tokenize, and a last one merges their documents in a shuffled order."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer, DocumentTokenizerMerger
+
+    tokenize = DocumentTokenizer(
+        f"{output}/parts", model, eos_token="<|endoftext|>", shuffle_documents=False, batch_size=1000
+    )
+    reader = JsonlReader(str(Path(files[0]).parent))
+    LocalPipelineExecutor([reader, tokenize], tasks=2, workers=2, logging_dir=f"{output}/log-1").run()
+    merge = DocumentTokenizerMerger(f"{output}/parts", f"{output}/merged", "train", seed=1)
+    LocalPipelineExecutor([merge], logging_dir=f"{output}/log-2").run()
+
+
 def _encode_files(files: list[str], output: str, encode: Callable[[Any], tuple[Any, Any]]) -> None:
     """Two files at a time, so that reading and writing keep both cores busy too."""
     import numpy as np

@@ -1,9 +1,12 @@
 """Times the commands on inputs of other shapes, each as a ratio to ordinary JSON Lines of the same text.
 
-python benchmarks/wide.py [shapes] [languages] [commands]
+python benchmarks/wide.py [shapes] [formats] [languages] [commands]
 """
 
+import csv
+import io
 import json
+import lzma
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,7 +15,20 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from harness import BEAM_TOK, CORPORA, WORK, Command, Cost, measure, row, run_sections, table, texts_in, unpacked
+from harness import (
+    BEAM_TOK,
+    CORPORA,
+    PRETRAINED,
+    WORK,
+    Command,
+    Cost,
+    measure,
+    row,
+    run_sections,
+    table,
+    texts_in,
+    unpacked,
+)
 from library import peer_library, time_first_batch
 from side_by_side import OUTPUT, WITH_OLD_TOKENIZERS, as_plain_text, install_peers, peer
 
@@ -85,6 +101,56 @@ def shapes() -> None:
     row("one gzip file, 19 times the text", *map(against, costs, base))
 
 
+def as_table(texts: list[str], separator: str) -> bytes:
+    csv.writer(written := io.StringIO(), delimiter=separator).writerows([["id", "text"], *enumerate(texts)])
+    return written.getvalue().encode()
+
+
+def as_arrow(texts: list[str]) -> bytes:
+    with pa.ipc.new_stream(written := io.BytesIO(), pa.schema({"text": pa.string()})) as stream:
+        stream.write_table(pa.table({"text": texts}), 1000)
+    return written.getvalue()
+
+
+def as_wet(texts: list[str]) -> bytes:
+    page = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: %d\r\n\r\n%s\r\n\r\n"
+    return b"".join(page % (len(body), body) for body in map(str.encode, texts))
+
+
+def as_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode() + b"\n"
+
+
+def formats() -> None:
+    """The same text in four files of each format, and ten times that text in one file."""
+    texts = three_languages()
+    kinds: dict[str, tuple[str, Callable[[list[str]], bytes], str]] = {
+        "JSON Lines": ("jsonl", lambda some: b"".join(lines_of(some)), "text"),
+        "the same, xz": ("jsonl.xz", lambda some: lzma.compress(b"".join(lines_of(some)), preset=0), "text"),
+        "the same, nested": ("jsonl", lambda some: b"".join(as_json({"a": {"text": own}}) for own in some), "a.text"),
+        "CSV": ("csv", lambda some: as_table(some, ","), "text"),
+        "TSV": ("tsv", lambda some: as_table(some, "\t"), "text"),
+        "one JSON document": ("json", lambda some: as_json({"a": [{"text": own} for own in some]}), "a.text"),
+        "Arrow": ("arrow", as_arrow, "text"),
+        "WET": ("wet", as_wet, "text"),
+    }
+    table("format", "`train`", "`encode`", "`encode`, 1 GB in one file")
+    base: list[Cost] = []
+    for number, (name, (ending, to_bytes, field)) in enumerate(kinds.items()):
+        if not (small := FOLDER / f"format-{number}").exists():
+            small.mkdir(parents=True)
+            for share in range(4):
+                (small / f"{share}.{ending}").write_bytes(to_bytes(texts[share::4]))
+        (large := FOLDER / f"large.{ending}").write_bytes(
+            to_bytes(texts) * 10 if "xz" in ending else to_bytes(texts * 10)
+        )
+        costs = [run("train", small, "--text-field", field, output=TOKENIZER)]
+        costs += [run("encode", corpus, "--text-field", field, "-t", TOKENIZER) for corpus in (small, large)]
+        large.unlink()
+        base = base or costs
+        row(name, *map(against, costs, base))
+
+
 def against(cost: Cost, base: Cost) -> str:
     return str(cost) if cost is base else f"{cost.seconds / base.seconds:.1f}x, {cost.peak_gb:.2f} GB"
 
@@ -113,11 +179,19 @@ def commands() -> None:
     table("job", "against `train`", "against `encode`")
     row("`train`, `encode`", *base)
     row("`count`, `report`", *map(against, [run("count", plain), run("report", plain, "-t", TOKENIZER)], base))
-    choices = ["--model units", "--model word", "--model ngram", "--byte-fallback"]
+    choices = ["--model units", "--model word", "--model ngram", "--byte-fallback", "--byte-level", "--phrases 0.25"]
+    choices.append(f"--base {PRETRAINED / 'llama3'} --add 16000")
     for choice in [*choices, *(f"--analyser {name} --sample 0.1" for name in ("thai", "korean"))]:
         costs = [run("train", plain, *choice.split(), output=TOKENIZER), run("encode", plain, "-t", TOKENIZER)]
-        row(f"`{choice}`", *map(against, costs, base))
+        row(f"`{choice.replace(f'{PRETRAINED}/', '')}`", *map(against, costs, base))
+    parse: Command = [plain, "--specials", "parse"]
+    costs = [run("train", *parse, output=TOKENIZER), run("encode", *parse, "-t", TOKENIZER)]
+    row("`--specials parse`", *map(against, costs, base))
+    row("`verify`", "", against(measure([*BEAM_TOK, "verify", OUTPUT], WORK / "nothing"), base[1]))
+    beam = "--runner=DirectRunner"
+    costs = [run("train", plain, beam, output=TOKENIZER), run("encode", plain, "-t", TOKENIZER, beam)]
+    row(f"`{beam}`", *map(against, costs, base))
 
 
 if __name__ == "__main__":
-    run_sections(shapes, languages, commands)
+    run_sections(shapes, formats, languages, commands)
