@@ -140,7 +140,7 @@ def storable(kind: pa.DataType) -> pa.DataType:
 
 
 def to_column(values: list[Any], kind: pa.DataType) -> pa.Array:
-    if kind == pa.string():
+    if kind == pa.string() and not set(map(type, values)) <= {str, type(None)}:
         values = [value if value is None or isinstance(value, str) else as_json(value) for value in values]
     return pa.array(values, kind)
 

@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 import apache_beam as beam
+import pyarrow as pa
 
 from beam_tok.keywords import CountKeywords
 from beam_tok.options import CountOptions
@@ -24,8 +25,9 @@ class CountWords(beam.PTransform):
 
     def expand(self, inputs: Any) -> beam.PCollection:
         words = count_all(as_list(inputs), self.options, self.text_field)
-        return show_rows(words.parcels, WORD_FIELDS, _to_dicts, words)
+        return show_rows(words.parcels, WORD_FIELDS, _to_table, words)
 
 
-def _to_dicts(parcel: Parcel) -> list[dict[str, Any]]:
-    return [{"word": word, "count": count} for word, count in parcel.open().to_dict().items()]
+def _to_table(parcel: Parcel) -> pa.RecordBatch:
+    table = parcel.open()
+    return pa.record_batch({"word": table.words.to_arrow(), "count": table.counts})

@@ -33,7 +33,7 @@ class ReadCounts(beam.PTransform):
         )
         totals = start | "Totals" >> beam.Map(lambda _impulse, totals: totals, index["corpus"])
         return show_rows(
-            batches, WORD_FIELDS, _to_dicts, Words(self.folder, index["splitting"], totals, batches=batches)
+            batches, WORD_FIELDS, _to_table, Words(self.folder, index["splitting"], totals, batches=batches)
         )
 
 
@@ -46,5 +46,5 @@ def _read_part(named: tuple[str, Any], folder: str) -> Iterator[Batch]:
         yield Batch(rows.append_column("source", pa.repeat(storage.printable(folder), len(rows))))
 
 
-def _to_dicts(batch: Batch) -> list[dict[str, Any]]:
-    return batch.records.drop_columns("source").to_pylist()
+def _to_table(batch: Batch) -> pa.RecordBatch:
+    return batch.records.drop_columns("source")

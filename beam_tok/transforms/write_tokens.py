@@ -1,5 +1,6 @@
 """WriteTokens: encoded rows to a dataset."""
 
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
@@ -13,7 +14,15 @@ from beam_tok.dataset.staging import new_staging
 from beam_tok.dataset.unnamed import UNNAMED, holds_rows_by_file, holds_unnamed_rows, mixing_error
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions, check_rate
-from beam_tok.transforms._beam.elements import arrow_types, as_dict, fields_of, kept_columns, row_name, value_of
+from beam_tok.transforms._beam.elements import (
+    arrow_types,
+    as_dict,
+    fields_of,
+    kept_columns,
+    row_name,
+    value_of,
+    values_of,
+)
 from beam_tok.transforms._beam.encoding import TOKEN_FIELDS
 from beam_tok.transforms._beam.gather import gather
 from beam_tok.transforms._beam.lineage import Records, lineage_of, look_upstream
@@ -102,14 +111,17 @@ def _gather_tokens(rows: beam.PCollection) -> Records:
     column_names = {row_name(name): name for own in upstream for name in own.kept}
 
     def to_batch(elements: list[Any], _timestamps: list[int]) -> Batch:
-        stamps = {value_of(element, "tokenizer") for element in elements}
+        stamps = set(values_of(elements, "tokenizer"))
         if len(stamps) > 1:
             raise BeamTokError("rows that were encoded in different ways cannot share a dataset")
-        names = (name for element in elements for name in as_dict(element))
+        names = dict.fromkeys(chain.from_iterable(map(as_dict, elements)))
         kept = {column_names.get(name, name): declared.get(name) for name in names if name not in (*ours, "tokenizer")}
         columns = kept_columns(elements, ours | {"token_ids": pa.list_(pa.int32())} | kept)
         columns["token_count"] = columns["token_ids"].value_lengths()  # The user's step may have changed the ids.
         return Batch(pa.record_batch(columns), token_settings=parse_stamp(stamps.pop()))
 
-    batches = gather(rows, to_batch, lambda element: 4 * len(value_of(element, "token_ids")), "Gather")
+    infers_types = not declared or None in declared.values()
+    batches = gather(
+        rows, to_batch, lambda element: 4 * len(value_of(element, "token_ids")), "Gather", infers_types=infers_types
+    )
     return with_lineage(rows, batches, {}, "Gather")

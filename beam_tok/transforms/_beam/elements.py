@@ -1,9 +1,11 @@
 """Reads fields from a user's own elements, which may be dicts, named tuples, rows or other objects."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from functools import cache
 from keyword import iskeyword
+from operator import attrgetter, itemgetter
 from types import UnionType
 from typing import Any, Union
 
@@ -15,6 +17,8 @@ from apache_beam.utils.timestamp import Timestamp
 from beam_tok.corpus.columns import storable, to_column, type_of
 from beam_tok.errors import BeamTokError
 from beam_tok.transforms._beam.lineage import Fields
+
+_PLAIN_TYPES = {str, int, float, bool, list, type(None)}
 
 
 @cache
@@ -48,13 +52,30 @@ def arrow_types(fields: Fields) -> dict[str, pa.DataType | None]:
 
 
 def kept_columns(elements: list[Any], types: Mapping[str, pa.DataType | None]) -> dict[str, pa.Array]:
-    values = {name: [_plain(value_of(element, name)) for element in elements] for name in types}
-    return {name: to_column(values[name], kind or storable(type_of(values[name]))) for name, kind in types.items()}
+    columns = {}
+    for name, kind in types.items():
+        values = values_of(elements, name)
+        if not set(map(type, values)) <= _PLAIN_TYPES:
+            values = list(map(_plain, values))
+        columns[name] = to_column(values, kind or storable(type_of(values)))
+    return columns
+
+
+def values_of(elements: list[Any], name: str) -> list[Any]:
+    """Like `value_of` for each element, but with no Python call for each, as long as they are alike."""
+    if elements and "." not in name:
+        with contextlib.suppress(LookupError, AttributeError, TypeError):
+            kinds = set(map(type, elements))
+            if kinds == {dict} or not any(issubclass(kind, dict) for kind in kinds):
+                return list(map(itemgetter(name) if dict in kinds else attrgetter(name), elements))
+    return [value_of(element, name) for element in elements]
 
 
 def as_dict(element: Any) -> dict[str, Any]:
     if isinstance(element, dict):
         return element
+    if type(element) is beam.Row:
+        return element.__dict__
     return element._asdict() if hasattr(element, "_asdict") else getattr(element, "__dict__", {})
 
 

@@ -11,21 +11,31 @@ from beam_tok.corpus.batch import Batch
 from beam_tok.text.texts import BATCH_SIZE
 
 _ROW_OVERHEAD = 64  # Each element counts as this many more bytes, so that a batch of tiny records is bounded too.
+# Holding many more rows than this would make Python's garbage collector walk the whole heap again and again.
+_FEW_ROWS = 1000
 
 
 def gather(
-    rows: beam.PCollection, to_batch: Callable[..., Batch], size_of: Callable[[Any], int], label: str
+    rows: beam.PCollection,
+    to_batch: Callable[..., Batch],
+    size_of: Callable[[Any], int],
+    label: str,
+    *,
+    infers_types: bool = False,
 ) -> beam.PCollection:
     """Gather elements into batches.
 
     `to_batch` takes a list of elements and a list of their timestamps. `size_of` estimates an element's bytes.
+    If `to_batch` infers the types of columns, batches are as large as they can be, so that it sees many values.
     """
-    return rows | label >> beam.ParDo(_Gather(to_batch, size_of)).with_output_types(Batch)
+    return rows | label >> beam.ParDo(
+        _Gather(to_batch, size_of, _ROW_OVERHEAD if infers_types else BATCH_SIZE // _FEW_ROWS)
+    ).with_output_types(Batch)
 
 
 class _Gather(beam.DoFn):
-    def __init__(self, to_batch: Callable[..., Batch], size_of: Callable[[Any], int]) -> None:
-        self._to_batch, self._size_of = to_batch, size_of
+    def __init__(self, to_batch: Callable[..., Batch], size_of: Callable[[Any], int], overhead: int) -> None:
+        self._to_batch, self._size_of, self._overhead = to_batch, size_of, overhead
 
     def start_bundle(self) -> None:
         self._waiting: dict[Any, tuple[list[Any], list[int]]] = {}
@@ -41,7 +51,7 @@ class _Gather(beam.DoFn):
         for elements, micros in self._lists:
             elements.append(element)
             micros.append(placed.timestamp_micros)
-        self._size += (2 * len(element) if type(element) is str else self._size_of(element)) + _ROW_OVERHEAD
+        self._size += (2 * len(element) if type(element) is str else self._size_of(element)) + self._overhead
         return self.finish_bundle() if self._size >= BATCH_SIZE else None
 
     def finish_bundle(self) -> Iterator[WindowedValue]:

@@ -18,7 +18,15 @@ from beam_tok.corpus.receipts import Receipt, Reject
 from beam_tok.corpus.shards import Listing, Shard
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
-from beam_tok.transforms._beam.elements import arrow_types, column_of, fields_of, kept_columns, row_name, value_of
+from beam_tok.transforms._beam.elements import (
+    arrow_types,
+    column_of,
+    fields_of,
+    kept_columns,
+    row_name,
+    value_of,
+    values_of,
+)
 from beam_tok.transforms._beam.gather import gather
 from beam_tok.transforms._beam.lineage import Fields, Records, lineage_of, look_upstream
 
@@ -44,8 +52,10 @@ def text_records(
         if row_name(name) in fields and (name != "text" or name == text_field)
     ]
     kept = {name: fields.get(row_name(name), str if name == "text" else Any) for name in (*inherited, *keep)}
-    batcher = _TextBatcher(text_field, id_field, arrow_types({n: kind for n, kind in kept.items() if n != "text"}))
-    return with_lineage(rows, gather(rows, batcher.to_batch, batcher.size_of, label), kept, label)
+    types = arrow_types({name: kind for name, kind in kept.items() if name != "text"})
+    batcher = _TextBatcher(text_field, id_field, types)
+    batches = gather(rows, batcher.to_batch, batcher.size_of, label, infers_types=None in types.values())
+    return with_lineage(rows, batches, kept, label)
 
 
 def with_lineage(rows: beam.PCollection, batches: beam.PCollection, kept: Fields, label: str) -> Records:
@@ -68,7 +78,7 @@ class _TextBatcher:
 
     def to_batch(self, elements: list[Any], timestamps: list[int]) -> Batch:
         is_bare = set(map(type, elements)) <= {str, bytes} and self._text_field == "text"
-        given = elements if is_bare else list(map(self._text_of, elements))
+        given = elements if is_bare else self._texts_of(elements)
         rejects: tuple[Reject, ...] = ()
         if (texts := _as_strings(given)) is None:
             reasons = list(map(_fault_in, given))
@@ -97,8 +107,16 @@ class _TextBatcher:
         return Batch(pa.record_batch(columns), receipt, rejects, timestamps=timestamps)
 
     def size_of(self, element: Any) -> int:
+        if not self._types and type(text := getattr(element, self._text_field, None)) is str:
+            return 2 * len(text)
         values = [self._text_of(element), *(column_of([element], name)[0] for name in self._types)]
         return 2 * sum(len(value) for value in values if isinstance(value, _TEXT))
+
+    def _texts_of(self, elements: list[Any]) -> list[Any]:
+        try:
+            return values_of(elements, self._text_field)
+        except BeamTokError:
+            return list(map(self._text_of, elements))
 
     def _text_of(self, element: Any) -> Any:
         """The element's text, or else the error that says why it has none."""

@@ -2,11 +2,11 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from functools import cache
-from itertools import groupby, repeat
+from itertools import groupby, islice, pairwise, repeat
 from typing import Any
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.typehints.batch import BatchConverter
 from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.utils.timestamp import Timestamp
@@ -19,18 +19,19 @@ from beam_tok.transforms._beam.elements import row_name
 from beam_tok.transforms._beam.lineage import Fields, Records, Words, remember
 from beam_tok.transforms._beam.runners import passes_rows_in_bulk
 
+ToTable = Callable[[Any], pa.RecordBatch]  # It gives the columns of a batch or a parcel.
+_ROWS_AT_ONCE = 256
 
-def show_rows(
-    bulk: beam.PCollection, fields: Fields, to_dicts: Callable[[Any], list[dict[str, Any]]], lineage: Records | Words
-) -> beam.PCollection:
+
+def show_rows(bulk: beam.PCollection, fields: Fields, to_table: ToTable, lineage: Records | Words) -> beam.PCollection:
     show = _ShowRowsLazily if passes_rows_in_bulk(bulk) else _ShowRows
-    return remember(bulk | "Rows" >> beam.ParDo(show(fields, to_dicts)), lineage)
+    return remember(bulk | "Rows" >> beam.ParDo(show(fields, to_table)), lineage)
 
 
 def show_records(records: Records, fields: Fields, *, with_rejects: bool) -> Any:
     """The rows of the batches. With `with_rejects`, the result is a pair of the rows and the rejects."""
     rows = show_rows(
-        records.batches, fields | {row_name(name): kind for name, kind in records.kept.items()}, _to_dicts, records
+        records.batches, fields | {row_name(name): kind for name, kind in records.kept.items()}, _to_table, records
     )
     if not with_rejects:
         return rows
@@ -65,25 +66,50 @@ def parse_stamp(stamp: str) -> TokenSettings:
     return TokenSettings(tokenizer, ids.get("bos"), ids.get("eos"), "parse" if "parse" in flags else "text")
 
 
-def _to_dicts(batch: Batch) -> list[dict[str, Any]]:
-    rows = batch.records.rename_columns(list(map(row_name, batch.records.schema.names))).to_pylist()
-    stamp = batch.token_settings and {"tokenizer": stamp_of(batch.token_settings)}
-    return [row | stamp for row in rows] if stamp else rows
+def _to_table(batch: Batch) -> pa.RecordBatch:
+    table = batch.records.rename_columns(list(map(row_name, batch.records.schema.names)))
+    return (
+        table.append_column("tokenizer", pa.repeat(stamp_of(batch.token_settings), len(table)))
+        if batch.token_settings
+        else table
+    )
+
+
+def _rows_of(bulk: Any, to_table: ToTable) -> Iterator[beam.Row]:
+    """The rows are made a few at a time, so that they are freed before the garbage collector has to walk them."""
+    table = to_table(bulk)
+    names, new_row = table.schema.names, beam.Row.__new__
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        for values in zip(*map(_to_list, table[first : first + _ROWS_AT_ONCE].columns), strict=True):
+            row = new_row(beam.Row)
+            row.__dict__ = dict(zip(names, values))  # noqa: B905  # Calling the class would copy the dict twice.
+            yield row
+
+
+def _to_list(column: pa.Array) -> list[Any]:
+    """Like `to_pylist`, but several times faster for ids, counts and strings."""
+    if not column.null_count:
+        if column.type in (pa.int32(), pa.string()):
+            return column.to_numpy(zero_copy_only=False).tolist()
+        if column.type == pa.list_(pa.int32()):
+            items, edges = _to_list(column.flatten()), column.offsets.to_numpy()
+            return [items[start:end] for start, end in pairwise((edges - edges[0]).tolist())]
+    return column.to_pylist()
 
 
 class _RowRun:
-    """A range of a batch's rows. The `beam.Row` objects are made only if a later step consumes them."""
+    """The next rows of an iterator. Beam takes the runs in order, and only if a later step consumes them."""
 
-    def __init__(self, make: Callable[[], list[dict[str, Any]]], first: int, last: int) -> None:
-        self.make, self.first, self.last = make, first, last
+    def __init__(self, rows: Iterator[beam.Row], size: int) -> None:
+        self.rows, self.size = rows, size
 
 
 class _RowRunConverter(BatchConverter):
     def explode_batch(self, run: _RowRun) -> Iterator[beam.Row]:
-        return (beam.Row(**record) for record in run.make()[run.first : run.last])
+        return islice(run.rows, run.size)
 
     def get_length(self, run: _RowRun) -> int:
-        return run.last - run.first
+        return run.size
 
     def estimate_byte_size(self, _run: _RowRun) -> int:
         return 0
@@ -97,9 +123,9 @@ def _converter_for(element_type: Any, batch_type: Any) -> BatchConverter:
 
 
 class _ShowRows(beam.DoFn):
-    def __init__(self, fields: Fields, to_dicts: Callable[[Any], list[dict[str, Any]]]) -> None:
+    def __init__(self, fields: Fields, to_table: ToTable) -> None:
         self._row_type = RowTypeConstraint.from_fields(list(fields.items()))
-        self._to_dicts = to_dicts
+        self._to_table = to_table
 
     def infer_output_type(self, _input_type: Any) -> Any:
         return self._row_type
@@ -108,8 +134,8 @@ class _ShowRows(beam.DoFn):
         self, bulk: Any, place: Any = beam.DoFn.WindowedValueParam
     ):
         times = getattr(bulk, "timestamps", None) or repeat(place.timestamp_micros)
-        for record, time in zip(self._to_dicts(bulk), times, strict=False):
-            yield WindowedValue(beam.Row(**record), Timestamp(micros=time), place.windows, place.pane_info)
+        for row, time in zip(_rows_of(bulk, self._to_table), times, strict=False):
+            yield WindowedValue(row, Timestamp(micros=time), place.windows, place.pane_info)
 
 
 class _ShowRowsLazily(_ShowRows):
@@ -118,14 +144,12 @@ class _ShowRowsLazily(_ShowRows):
 
     @beam.DoFn.yields_batches
     def process(self, bulk: Any, place: Any = beam.DoFn.WindowedValueParam):  # type: ignore[no-untyped-def]
-        make = cache(lambda: self._to_dicts(bulk))
+        rows = _rows_of(bulk, self._to_table)
         runs = [
             (Timestamp(micros=time), len(list(run))) for time, run in groupby(getattr(bulk, "timestamps", None) or ())
         ]
-        first = 0
         for time, size in runs or [(place.timestamp, len(bulk))]:
-            yield HomogeneousWindowedBatch.of(_RowRun(make, first, first + size), time, place.windows, place.pane_info)
-            first += size
+            yield HomogeneousWindowedBatch.of(_RowRun(rows, size), time, place.windows, place.pane_info)
 
 
 class _BatchCoder(beam.coders.Coder):
