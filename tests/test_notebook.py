@@ -11,6 +11,7 @@ import pytest
 from jobs import SAMPLE, sample_texts, train_files
 
 import beam_tok
+from beam_tok.text import batching
 
 
 class OnePass:
@@ -57,6 +58,14 @@ def test_train_does_not_import_beam():
 def test_what_is_not_many_texts_is_refused(given, cause):
     with pytest.raises((TypeError, beam_tok.BeamTokError), match=cause):
         beam_tok.train(given)
+
+
+def test_many_batches_keep_their_order(tokenizer, monkeypatch):
+    monkeypatch.setattr(batching, "BATCH_SIZE", 300)
+    wanted = list(map(tokenizer.encode, sample_texts()))
+    assert (
+        tokenizer.encode_batch(sample_texts()) == tokenizer.encode_arrow(pa.array(sample_texts())).to_pylist() == wanted
+    )
 
 
 def test_special_ids_and_batches(tokenizer):

@@ -17,16 +17,13 @@ class TableDecoder:
 
     def decode(self, ids: "array[int]") -> str:
         """Raises OverflowError for an id beyond the vocabulary."""
-        text = bytearray(20 * len(ids) + _BURST)
+        text = bytearray(room := 16 * len(ids) + 2 * _BURST)
         size = self._spell(self._spellings, ids, text)
-        if size + _BURST > len(text):
+        if size + _BURST > room:
             self._spell(self._spellings, ids, text := bytearray(size + _BURST))
         elif size < 0:
             raise OverflowError
-        del text[size:]
-        if self._strip_first_space:
-            text = text.removeprefix(b" ")
-        return text.decode("utf-8", "replace")
+        return text[self._strip_first_space and text[0] == 0x20 : size].decode("utf-8", "replace")
 
 
 @kernel

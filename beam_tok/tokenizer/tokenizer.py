@@ -5,6 +5,7 @@ import re
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -177,7 +178,19 @@ class Tokenizer:
 
     def _encode_all(self, texts: Iterable[str], bos: bool, eos: bool, specials: str) -> Iterator[Encoded]:
         encoder, wrapping = self._encoder(specials), self.wrapping(bos=bos, eos=eos)
-        return (encoder.encode(batch).wrapped(*wrapping) for batch in batches_of_texts(texts))
+        with ThreadPoolExecutor(1) as pool:
+            done = None
+            for batch in batches_of_texts(texts):
+                if done is None:
+                    done = encoder.encode(batch)
+                    continue
+                # Another thread encodes this batch while the caller uses the one before. It has finished by the time
+                # that more texts are asked for, because whatever makes those may use the same encoder.
+                coming = pool.submit(encoder.encode, batch)
+                yield done.wrapped(*wrapping)
+                done = coming.result()
+        if done:
+            yield done.wrapped(*wrapping)
 
     def _encoder(self, specials: str) -> Encoder:
         if specials not in self._local.encoders:

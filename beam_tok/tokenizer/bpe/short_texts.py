@@ -56,7 +56,10 @@ class _ShortTextEncoder:
         self._encode = typed_for(_encode_short, self._pointers, self._kind, b"")
 
     def encode_string(self, text: str) -> list[int]:
-        data = utf8(text)
+        try:
+            data = str.encode(text)
+        except (TypeError, UnicodeEncodeError):
+            data = utf8(text)  # This raises a clearer error. It is too slow a call to make for every text.
         if self._has_prefix and data and not text.startswith(self._spaces):
             data = b" " + data
         if len(data) <= _LONGEST:
