@@ -1,11 +1,12 @@
 """What a job costs beyond its text: starting, doing nothing, watching, and wrapping another library.
 
-python benchmarks/overheads.py [start] [crossover] [watch] [foreign]     watch needs Linux; foreign, the hub
+python benchmarks/overheads.py [start] [workers] [crossover] [watch] [foreign]     watch needs Linux; foreign, the hub
 """
 
 import os
 import shutil
 import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,24 @@ def start() -> None:
     row("the same, first ever, compiling", f"{measure(run, OUTPUT, {'NUMBA_CACHE_DIR': str(cache)}).seconds:.1f}")
     measure([*encode, many], OUTPUT)
     row("`encode` with nothing to do, over 10,000 shards", f"{seconds([*encode, many], NOTHING):.1f}")
+
+
+PRETENDING = "import os; os.sched_getaffinity = lambda _: range({}); from beam_tok.cli.main import main; main()"
+
+
+def workers() -> None:
+    """The CPU seconds of training, when the command is told that the machine has more cores."""
+    corpus = saved("plain", lambda: lines_of(three_languages()))
+
+    def cpu_seconds(cores: int, options: list[str]) -> float:
+        before = sum(os.times()[2:4])
+        measure([sys.executable, "-c", PRETENDING.format(cores), "train", corpus, "-o", OUTPUT, *options], OUTPUT)
+        return sum(os.times()[2:4]) - before
+
+    table("job", "2 workers", "64 workers")
+    for options in ([], ["--runner=DirectRunner"]):
+        few, many = (min(cpu_seconds(cores, options) for _ in range(3)) for cores in (2, 64))
+        row(" ".join(["train", *options]), f"{few:.1f} s", f"{many / few:.1f}x")
 
 
 def crossover() -> None:
@@ -112,4 +131,4 @@ def foreign() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(start, crossover, watch, foreign)
+    run_sections(start, workers, crossover, watch, foreign)

@@ -1,6 +1,6 @@
 """Times beam_tok beside its peers, whole process, and prints a Markdown table.
 
-python benchmarks/side_by_side.py [--runs N] [--slow-peers] [ROW...]     such as "train th"
+python benchmarks/side_by_side.py [--runs N] [--slow-peers] [--no-writing] [ROW...]     such as "train th"
 """
 
 import argparse
@@ -95,7 +95,7 @@ def compare(commands: dict[str, Command], runs: int) -> str:
     ours = median(costs.pop("beam_tok"))
     (best, fastest), *others = sorted((median(cost), name) for name, cost in costs.items())
     rest = "; ".join([*(f"{name}: {cost}" for cost, name in others), *failed])
-    return f"{ours} | {fastest}: {best} | **{best.seconds / ours.seconds:.1f}x** | {rest}"
+    return f"{ours} | {fastest}: {best} | **{best.seconds / ours.seconds:.2f}x** | {rest}"
 
 
 def main() -> None:
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--slow-peers", action="store_true", help="also train Thai with SentencePiece and tokenizers")
+    parser.add_argument("--no-writing", action="store_true", help="every contender discards its rows")
     args = parser.parse_args()
     install_peers()
     warm_up = WORK / "warm-up"
@@ -111,6 +112,8 @@ def main() -> None:
     for row in args.rows or ROWS:
         job, language, *model = row.split()
         commands = trainers(language, args.slow_peers) if job == "train" else encoders(language, *model)
+        if args.no_writing:
+            commands = {name: [own[0], HERE / "without_writing.py", *own[1:]] for name, own in commands.items()}
         label = ", ".join([f"{job} {language}" + (f" x{COPIES[language]}" if COPIES[language] > 1 else ""), *model])
         print(f"| {label} | {compare(commands, args.runs)} |", flush=True)
 
