@@ -35,6 +35,8 @@ def is_remote(path: str) -> bool:
 def canonical(path: PathLike) -> str:
     """Normalise a path, so that all the ways to write it give the same string. Local links are resolved."""
     path = os.fspath(path).removeprefix("file://")
+    if is_remote(path) and not is_remote(path.rstrip("/")):
+        raise BeamTokError(f"{path} names no bucket")
     return path.rstrip("/") if is_remote(path) else with_slashes(os.path.realpath(os.path.expanduser(path)))
 
 

@@ -86,6 +86,7 @@ def test_a_terminal_shows_progress(tmp_path):
         ("train a.txt -o t --vocab-size 5", "--vocab-size 5 is too small"),
         ("train a.txt -o t --vocab-size 50 --merges 3", "not both"),
         ("train a.txt -o t --special-token x", "two or more characters"),
+        ("train a.txt -o s3://", "names no bucket"),
         ("train table.dat -o t", "table.dat: it is not in a supported format"),
         ("encode a.txt -t cut -o d", "tokenizer.json is damaged"),
         ("encode a.txt -t nowhere -o d", "no tokenizer at"),

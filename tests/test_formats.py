@@ -273,8 +273,10 @@ def test_a_pipe_adds_its_rows_once_and_replaces_no_others(tokenizer_folder, tmp_
 
 
 def test_a_dotted_column_survives_a_users_steps(tokenizer, tmp_path):
-    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "meta": {"lang": "th"}, "_id": 1}])
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "meta": {"lang": "th"}}])
     with make_pipeline() as pipeline:
-        rows = pipeline | ReadCorpus(path, keep_columns=["meta.lang", "_id"]) | beam.Filter(lambda row: row.meta_lang)
+        rows = pipeline | ReadCorpus(path, keep_columns=["meta.lang"]) | beam.Filter(lambda row: row.meta_lang)
         _ = rows | Encode(tokenizer) | "Again" >> beam.Filter(lambda row: row.meta_lang) | WriteTokens(tmp_path / "out")
-    assert [(row["meta.lang"], row["_id"]) for row in rows_of(tmp_path / "out")] == [("th", 1)]
+    with pytest.raises(BeamTokError, match="one name"):
+        _ = make_pipeline() | ReadCorpus(path, keep_columns=["meta.lang", "meta_lang"])
+    assert [row["meta.lang"] for row in rows_of(tmp_path / "out")] == ["th"]

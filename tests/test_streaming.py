@@ -87,6 +87,14 @@ def test_the_example_restarts_without_overwriting_or_doubling(streaming, tokeniz
     assert len(list(tmp_path.glob("_rejected/*"))) == 1
 
 
+def test_a_trigger_that_would_finish_loses_no_rows(tokenizer, tmp_path):
+    once = {"trigger": AfterCount(1), "accumulation_mode": AccumulationMode.DISCARDING}
+    with beam.Pipeline(options=PipelineOptions(["--streaming", "--runner=BundleBasedDirectRunner"])) as pipeline:
+        rows = pipeline | events({"a": 1}, 2, {"b": 3}, 4, {"c": 5}) | beam.WindowInto(FixedWindows(10), **once)
+        _ = rows | Encode(tokenizer) | WriteTokens(tmp_path)
+    assert texts_by_window(tmp_path, tokenizer) == {"0000": ["a", "b", "c"]}
+
+
 def test_a_stream_needs_windows(tokenizer, tmp_path):
     with pytest.raises(BeamTokError, match="WindowInto"):
         _ = beam.Pipeline() | events({"a": 1}) | Encode(tokenizer) | WriteTokens(tmp_path)

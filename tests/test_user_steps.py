@@ -1,6 +1,9 @@
 """A step of the user's that changes nothing, between any two of our transforms, changes no result."""
 
+from collections.abc import Iterator
+
 import apache_beam as beam
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from jobs import SAMPLE, collect, json_in, rows_of, sample_texts, train, write_jsonl
@@ -16,6 +19,7 @@ from beam_tok import (
     WriteTokens,
     make_pipeline,
 )
+from beam_tok.dataset.verify import verify_dataset
 
 STEPS = {
     "Map": lambda: beam.Map(lambda row: row),
@@ -138,3 +142,32 @@ def test_two_steps_cannot_both_write_a_files_shard(tokenizer, tmp_path):
     _ = rows | "Whole" >> WriteTokens(tmp_path)
     with pytest.raises(BeamTokError, match="its own `name`"):
         _ = rows | STEPS["Filter"]() | "Filtered" >> WriteTokens(tmp_path)
+
+
+class InBatches(beam.DoFn):
+    def process_batch(self, batch: pa.Table) -> Iterator[pa.Table]:
+        yield batch
+
+    def infer_output_type(self, input_type):
+        return input_type
+
+
+def test_a_batched_step_gets_the_rows_that_another_step_has_had():
+    def build(pipeline):
+        rows = pipeline | ReadCorpus(SAMPLE)
+        return (
+            rows | beam.ParDo(InBatches()) | "A" >> beam.Map(lambda row: row.text),
+            rows | beam.Map(lambda row: row.text),
+        ) | beam.Flatten()
+
+    assert sorted(collect(build)) == sorted(2 * sample_texts())
+
+
+def test_writing_the_same_rows_again_mends_a_damaged_part(tokenizer, tmp_path):
+    for is_damaged in (True, False):
+        with make_pipeline() as pipeline:
+            _ = pipeline | beam.Create(["a"]) | Encode(tokenizer) | WriteTokens(tmp_path)
+        assert verify_dataset(str(tmp_path)).problems == []
+        if is_damaged:
+            (part,) = tmp_path.glob("*.parquet")
+            part.write_bytes(bytes(part.stat().st_size))

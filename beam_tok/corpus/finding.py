@@ -55,7 +55,7 @@ def absolute(name: storage.PathLike) -> str:
     if not name:
         raise BeamTokError("an input path is empty")
     if storage.is_remote(name):
-        return name.rstrip("/")
+        return storage.canonical(name)
     # "link/.." is the parent of the link's target, so the path up to the last ".." must be resolved.
     head, dots, tail = f"{storage.with_slashes(os.path.join(os.getcwd(), os.path.expanduser(name)))}/".rpartition(
         "/../"

@@ -28,8 +28,7 @@ def publish(dataset: str, marker: Marker, *, is_new: bool = False) -> None:
         if not _has_its_parts(dataset, marker):
             raise BeamTokError(f"the new parts for {marker.source} were removed before they were published; run again")
         old = _read_if_sound(dataset, marker.key, marker.generation)
-        unstaged = marker._replace(staged={})
-        if old and old._replace(staged={}) == unstaged and not marker.replaces and _has_its_parts(dataset, unstaged):
+        if old and _is_repeat(marker, old) and _has_its_parts(dataset, marker._replace(staged={})):
             # Another try at this step has done it all. Its run may have ended, so `_SUCCESS` must stay.
             return storage.remove(f"{dataset}/{path}" for path in marker.staged.values())
         ledger.write_marker(dataset, marker)
@@ -161,6 +160,12 @@ def _apply_marker(dataset: str, marker: Marker, earlier_files: Iterable[str], *,
     elif latest:  # If another run has published the same shard meanwhile, its marker stands.
         storage.remove(f"{dataset}/{name}" for name in marker.files if name not in latest.files or latest.removed)
     return None
+
+
+def _is_repeat(marker: Marker, old: Marker) -> bool:
+    """Whether the same run has written this marker before. A later run must replace the parts, which may be damaged."""
+    folders = {path.rpartition("/")[0] for own in (marker, old) for path in own.staged.values()}
+    return len(folders) <= 1 and old._replace(staged={}) == marker._replace(staged={}) and not marker.replaces
 
 
 def _has_its_parts(dataset: str, marker: Marker) -> bool:

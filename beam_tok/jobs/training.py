@@ -1,7 +1,7 @@
 """Trains a tokenizer on this machine. TrainBpe runs the same steps on Beam."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -34,13 +34,14 @@ class Corpus(NamedTuple):
     portions: Callable[[], Iterable[Any]]  # Each call starts a new pass.
     batches_of: Callable[[Any], Iterable[Batch]]
     share: Sharing = Sharing()
+    shards: Sequence[Shard] = ()
 
 
 def corpus_of(shards: list[Shard], reading: ReadOptions, options: TrainOptions, share: Sharing) -> Corpus:
     reading = replace(reading, keep_columns=options.weight_columns)
     slices = slices_by_size(shards, reading)
     read = partial(batches_of, options=reading, kept=survey_in_threads(slices, reading), digest=False)
-    return Corpus(lambda: slices, read, share)
+    return Corpus(lambda: slices, read, share, shards)
 
 
 def train_here(corpus: Corpus, options: TrainOptions) -> Tokenizer:
@@ -52,7 +53,7 @@ def train_here(corpus: Corpus, options: TrainOptions) -> Tokenizer:
     temp = TempFolder()
     try:
         threads = Threads(max_memory=int(options.max_memory), spill=temp.path)
-        weights = find_weights(options, weighted_paths(options))
+        weights = find_weights(options, weighted_paths(options), corpus.shards)
         if has_targets(options):
             sizes = corpus.share(partial(_measure, corpus.batches_of, options, weights), corpus.portions())
             weights = settle_targets(options, weights, sizes)

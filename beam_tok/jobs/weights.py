@@ -11,6 +11,7 @@ from beam_tok import storage
 from beam_tok.corpus.batch import Batch
 from beam_tok.corpus.columns import converted
 from beam_tok.corpus.finding import absolute, find_files
+from beam_tok.corpus.shards import Shard
 from beam_tok.dataset.counts import counts_named
 from beam_tok.errors import BeamTokError
 from beam_tok.options import MAX_WEIGHT, WEIGHT_SCALE, CountOptions, target_share
@@ -28,15 +29,19 @@ def weighted_paths(options: CountOptions) -> list[str]:
     return [] if options.weight_field else [absolute(name) for name, _ in options.weights]
 
 
-def find_weights(options: CountOptions, paths: list[str]) -> Weights:
-    """If a file matches two weights, the one that matches fewer files applies."""
-    if options.weight_field:
+def find_weights(options: CountOptions, paths: list[str], shards: Iterable[Shard]) -> Weights:
+    """If a file matches two weights, the one that matches fewer files applies.
+
+    Each of the `shards` that matches none gets the weight 1, under the name of its input.
+    """
+    if options.weight_field or not options.weights:
         return {name: (name, weight) for name, weight in options.weights}
     files = (
         {storage.canonical(file.path) for file in find_files(path).files} | set(counts_named(path)) for path in paths
     )
     matches = sorted(zip(files, options.weights, strict=True), key=lambda match: -len(match[0]))
-    return {storage.printable(path): weight for paths, weight in matches for path in paths}
+    unweighted = {storage.printable(shard.real_path): (storage.printable(shard.input), 1) for shard in shards}
+    return unweighted | {storage.printable(path): weight for paths, weight in matches for path in paths}
 
 
 def has_targets(options: CountOptions) -> bool:
@@ -72,22 +77,18 @@ def settle_targets(options: CountOptions, weights: Weights, measured: Iterable[C
         key: (name, scale * (factors[name] if name in factors else float(weight)))
         for key, (name, weight) in weights.items()
     }
-    return settled | {_UNWEIGHTED: ("", scale)}
+    return settled | {_UNWEIGHTED: (_OTHERS, scale)}
 
 
 def weigh_records(batch: Batch, field: str | None, weights: Weights) -> tuple[np.ndarray | int, Counter[str]]:
-    """Return each record's weight times WEIGHT_SCALE, and the characters after weighting, by the weight's name.
-
-    A record that has no weight is listed under the input that named its file.
-    """
+    """Return each record's weight times WEIGHT_SCALE, and the characters after weighting, by the weight's name."""
     if not weights:
         return WEIGHT_SCALE, Counter()
     column = converted(batch.records[field or "source"], pa.string()).dictionary_encode(null_encoding="encode")
     values, rows = column.dictionary.to_pylist(), column.indices.to_numpy()
     if not field:  # A weight may name a file by another link than the input did.
         values = [storage.printable(storage.canonical(source)) if source else "" for source in values]
-    unweighted = storage.printable(batch.shard.input) if batch.shard and not field else _OTHERS
-    found = [weights.get(value, (unweighted, weights.get(_UNWEIGHTED, (0, 1))[1])) for value in values]
+    found = [weights.get(value, weights.get(_UNWEIGHTED, (_OTHERS, 1))) for value in values]
     scaled = np.array([round(factor * WEIGHT_SCALE) for _, factor in found], np.int64)
     if "text" in batch.records.schema.names:
         characters = count_chars(Texts.from_arrow(batch.records["text"]))

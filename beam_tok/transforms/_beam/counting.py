@@ -102,7 +102,12 @@ def _weights_for(
 ) -> Any:
     """A side input of the Weights. Target shares take a first pass over the `sources`, which are all the batches."""
     start, paths = inputs[0].pipeline | f"{stage}BeginWeigh" >> beam.Impulse(), weighted_paths(options)
-    found = start | f"{stage}Weigh" >> beam.Map(lambda _impulse: find_weights(options, paths))
+    upstream = (own for rows in inputs for own in look_upstream(rows).found if isinstance(own, Records))
+    listings = (beam.pvalue.AsSingleton(own.files.listing) for own in upstream if own.files)
+    find = beam.Map(
+        lambda _impulse, *own: find_weights(options, paths, chain(*(shards for shards, _ in own))), *listings
+    )
+    found = start | f"{stage}Weigh" >> find
     if not has_targets(options):
         return beam.pvalue.AsSingleton(found)
     unedited = [own for own in map(lineage_of, inputs) if isinstance(own, Records) and not own.edited]

@@ -1,10 +1,7 @@
 """Reads fields from a user's own elements, which may be dicts, named tuples, rows or other objects."""
 
 import contextlib
-import re
 from collections.abc import Mapping
-from functools import cache
-from keyword import iskeyword
 from operator import attrgetter, itemgetter
 from types import UnionType
 from typing import Any, Union
@@ -21,11 +18,9 @@ from beam_tok.transforms._beam.lineage import Fields
 _PLAIN_TYPES = {str, int, float, bool, list, type(None)}
 
 
-@cache
 def row_name(column: str) -> str:
-    """A Beam row's fields must be identifiers, so the column `meta.lang` is shown as `meta_lang`."""
-    name = re.sub(r"\W", "_", column)
-    return name if name.isidentifier() and not (name.startswith("_") or iskeyword(name)) else f"column_{name}"
+    """A Beam row's field cannot hold a dot, so the column `meta.lang` is shown as `meta_lang`."""
+    return column.replace(".", "_")
 
 
 def fields_of(rows: beam.PCollection) -> Fields:

@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 import xxhash
-from apache_beam.transforms.trigger import AccumulationMode, Always
+from apache_beam.transforms.trigger import AccumulationMode, Always, Repeatedly
 from apache_beam.transforms.window import GlobalWindow
 
 from beam_tok.corpus.batch import Batch
@@ -49,8 +49,11 @@ def write_panes(records: Records, run: Run, name: str, files: int) -> beam.PColl
 
     # After a failure, a runner may fire a pane again with other records. So a pane is first only staged, and is
     # published after a second shuffle has stored the list of its files. Beam's Reshuffle would drop late panes.
+    may_finish = bool(theirs.triggerfn.may_lose_data(theirs))
     stage = beam.FlatMap(_stage, run, name).with_output_types(tuple[str, Any])
-    staged = group(keyed, "GroupByKey", theirs.triggerfn) | "Stage" >> stage
+    staged = (
+        group(keyed, "GroupByKey", Repeatedly(theirs.triggerfn) if may_finish else theirs.triggerfn) | "Stage" >> stage
+    )
     step = StableParDo if has_checkpoints(staged.pipeline) else beam.ParDo
     return group(staged, "Stabilise", Always()) | "Publish" >> step(_Publish(run))
 

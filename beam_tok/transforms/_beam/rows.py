@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from itertools import groupby, islice, pairwise, repeat
+from functools import cache
+from itertools import groupby, pairwise, repeat
 from typing import Any
 
 import apache_beam as beam
@@ -30,9 +31,10 @@ def show_rows(bulk: beam.PCollection, fields: Fields, to_table: ToTable, lineage
 
 def show_records(records: Records, fields: Fields, *, with_rejects: bool) -> Any:
     """The rows of the batches. With `with_rejects`, the result is a pair of the rows and the rejects."""
-    rows = show_rows(
-        records.batches, fields | {row_name(name): kind for name, kind in records.kept.items()}, _to_table, records
-    )
+    kept = {row_name(name): kind for name, kind in records.kept.items()}
+    if len(kept) < len(records.kept) or any(name not in records.kept and name in fields for name in kept):
+        raise BeamTokError(f"two of these columns would have one name in a row: {', '.join(fields | records.kept)}")
+    rows = show_rows(records.batches, fields | kept, _to_table, records)
     if not with_rejects:
         return rows
     rejects = [
@@ -75,15 +77,24 @@ def _to_table(batch: Batch) -> pa.RecordBatch:
     )
 
 
-def _rows_of(bulk: Any, to_table: ToTable) -> Iterator[beam.Row]:
-    """The rows are made a few at a time, so that they are freed before the garbage collector has to walk them."""
-    table = to_table(bulk)
-    names, new_row = table.schema.names, beam.Row.__new__
-    for first in range(0, len(table), _ROWS_AT_ONCE):
-        for values in zip(*map(_to_list, table[first : first + _ROWS_AT_ONCE].columns), strict=True):
-            row = new_row(beam.Row)
-            row.__dict__ = dict(zip(names, values))  # noqa: B905  # Calling the class would copy the dict twice.
-            yield row
+class _RowMaker:
+    """Makes rows a few at a time, so that they are freed before the garbage collector has to walk them."""
+
+    def __init__(self, bulk: Any, to_table: ToTable) -> None:
+        self._table = cache(lambda: to_table(bulk))
+        self._start, self._values = 0, list[tuple[Any, ...]]()  # These are the values of the latest rows.
+
+    def rows(self, first: int, last: int) -> Iterator[beam.Row]:
+        names, new_row = self._table().schema.names, beam.Row.__new__
+        while first < last:
+            if not 0 <= first - self._start < len(self._values):
+                columns = self._table()[first : first + _ROWS_AT_ONCE].columns
+                self._start, self._values = first, list(zip(*map(_to_list, columns), strict=True))
+            for values in (taken := self._values[first - self._start : last - self._start]):
+                row = new_row(beam.Row)
+                row.__dict__ = dict(zip(names, values))  # noqa: B905  # Calling the class would copy the dict twice.
+                yield row
+            first += len(taken)
 
 
 def _to_list(column: pa.Array) -> list[Any]:
@@ -98,18 +109,18 @@ def _to_list(column: pa.Array) -> list[Any]:
 
 
 class _RowRun:
-    """The next rows of an iterator. Beam takes the runs in order, and only if a later step consumes them."""
+    """A range of a batch's rows. The `beam.Row` objects are made each time that a later step consumes them."""
 
-    def __init__(self, rows: Iterator[beam.Row], size: int) -> None:
-        self.rows, self.size = rows, size
+    def __init__(self, maker: _RowMaker, first: int, last: int) -> None:
+        self.maker, self.first, self.last = maker, first, last
 
 
 class _RowRunConverter(BatchConverter):
     def explode_batch(self, run: _RowRun) -> Iterator[beam.Row]:
-        return islice(run.rows, run.size)
+        return run.maker.rows(run.first, run.last)
 
     def get_length(self, run: _RowRun) -> int:
-        return run.size
+        return run.last - run.first
 
     def estimate_byte_size(self, _run: _RowRun) -> int:
         return 0
@@ -134,7 +145,7 @@ class _ShowRows(beam.DoFn):
         self, bulk: Any, place: Any = beam.DoFn.WindowedValueParam
     ):
         times = getattr(bulk, "timestamps", None) or repeat(place.timestamp_micros)
-        for row, time in zip(_rows_of(bulk, self._to_table), times, strict=False):
+        for row, time in zip(_RowMaker(bulk, self._to_table).rows(0, len(bulk)), times, strict=False):
             yield WindowedValue(row, Timestamp(micros=time), place.windows, place.pane_info)
 
 
@@ -144,12 +155,13 @@ class _ShowRowsLazily(_ShowRows):
 
     @beam.DoFn.yields_batches
     def process(self, bulk: Any, place: Any = beam.DoFn.WindowedValueParam):  # type: ignore[no-untyped-def]
-        rows = _rows_of(bulk, self._to_table)
+        maker, first = _RowMaker(bulk, self._to_table), 0
         runs = [
             (Timestamp(micros=time), len(list(run))) for time, run in groupby(getattr(bulk, "timestamps", None) or ())
         ]
         for time, size in runs or [(place.timestamp, len(bulk))]:
-            yield HomogeneousWindowedBatch.of(_RowRun(rows, size), time, place.windows, place.pane_info)
+            yield HomogeneousWindowedBatch.of(_RowRun(maker, first, first + size), time, place.windows, place.pane_info)
+            first += size
 
 
 class _BatchCoder(beam.coders.Coder):
