@@ -1,6 +1,8 @@
 """Training and encoding from Python, with no pipeline."""
 
+import contextlib
 import random
+import sqlite3
 import subprocess
 import sys
 import unicodedata
@@ -106,3 +108,10 @@ def test_decoding_one_id_at_a_time(options):
     for seed in range(300):
         ids = random.Random(seed).choices(range(300), k=8)
         assert "".join(map(stream.step, ids)) + stream.finish() == tokenizer.decode(ids)
+
+
+def test_texts_may_come_from_a_database_cursor(monkeypatch):
+    monkeypatch.setattr(batching, "BATCH_SIZE", 10)
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        rows = database.execute("values " + ", ".join(["('some text')"] * 50))
+        assert beam_tok.train(text for (text,) in rows).training["corpus"]["records"] == 50

@@ -5,6 +5,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -25,27 +27,40 @@ def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], worke
 def share_out(work: Callable[[Iterator[Any]], Result], items: Iterable[Any], *, workers: int) -> list[Result]:
     """Call `work` in up to `workers` threads. Each call gets an iterator, and each item goes to just one of them.
 
-    No item may be None. Once a call fails, the others get no more items.
+    No item may be None. Once a call fails, the others get no more items. The items are made in the calling thread,
+    because some sources, such as an SQLite cursor, work in no other.
     """
-    remaining, lock, stop = iter(items), threading.Lock(), threading.Event()
+    workers = min(workers, len(items)) if isinstance(items, Sized) else workers
+    if workers <= 1:
+        return [work(iter(items))] if workers else []
+    waiting: SimpleQueue[Any] = SimpleQueue()
+    room, stop = threading.Semaphore(workers), threading.Event()
 
     def take() -> Any:
-        with lock:
-            return None if stop.is_set() else next(remaining, None)
+        item = waiting.get()
+        room.release()
+        return None if stop.is_set() else item
 
-    def run(_worker: int) -> Result:
+    def run() -> Result:
         try:
             return work(iter(take, None))
         except BaseException:
             stop.set()
+            room.release()
             raise
 
-    try:
-        return in_threads(
-            run, range(min(workers, len(items)) if isinstance(items, Sized) else workers), workers=workers
-        )
-    finally:
-        stop.set()
+    with _pool(workers) as pool:
+        try:
+            calls = [pool.submit(run) for _ in range(workers)]
+            for item in takewhile(lambda _item: room.acquire() and not stop.is_set(), items):
+                waiting.put(item)
+            for _ in calls:
+                waiting.put(None)
+            return [call.result() for call in calls]
+        finally:
+            stop.set()
+            for _ in range(workers):
+                waiting.put(None)
 
 
 @contextlib.contextmanager
