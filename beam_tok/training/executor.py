@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, Protocol
 
+from beam_tok import storage
 from beam_tok.jit.threads import cores, in_threads, share_out
 from beam_tok.tables.parcels import Parcel
 from beam_tok.tables.tally import Finish, PartialCounts, count_partitions, sum_partition
@@ -53,10 +54,12 @@ class Threads:
         return self.sum_up(list(chain.from_iterable(share_out(count, items, workers=self._workers))))
 
     def sum_up(self, parcels: list[Parcel], finish: Finish = None) -> list[Parcel]:
-        """Add up the workers' tables, so that each word is in one parcel."""
+        """Add up the workers' tables, so that each word is in one parcel. Their temp files are then removed."""
         number = count_partitions(sum(parcel.size for parcel in parcels), self._max_memory)
         partitions = self.group("Group", self.flat_map("Split", lambda parcel: parcel.split(number), parcels))
-        return self.flat_map("Sum", lambda shares: sum_partition(shares[1], self.spill, finish), partitions)
+        summed = self.flat_map("Sum", lambda shares: sum_partition(shares[1], self.spill, finish), partitions)
+        storage.remove(parcel.store for parcel in parcels if isinstance(parcel.store, str))
+        return summed
 
     def group(self, label: str, pairs: list[Any]) -> list[Any]:
         groups = defaultdict(list)
