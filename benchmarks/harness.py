@@ -39,6 +39,12 @@ def measure(command: Command, output: Path, environment: dict[str, str] | None =
     """Run a command that writes `output` afresh. Raises CalledProcessError if it fails."""
     shutil.rmtree(output, ignore_errors=True)
     output.unlink(missing_ok=True)
+    # Every contender starts with its input in the page cache, which may have been emptied while the others ran.
+    for folder in (arg for arg in command if isinstance(arg, Path) and arg.is_dir()):
+        for path in {path.stat().st_ino: path for path in folder.iterdir() if path.is_file()}.values():
+            with path.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
     os.sync()  # so that no run pays for the last one's writes
     # A child's peak memory starts at its parent's, so a small process stands between.
     with (WORK / "last-run.log").open("wb") as log:
