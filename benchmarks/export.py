@@ -39,7 +39,7 @@ def datatrove() -> None:
             [python, "-m", "pip", "install", "--quiet", "datatrove[io]", "regex", "tokenizers<1"], check=True
         )
     table("text", "`encode` and `export`", "datatrove", "speed-up")
-    for corpus in map(unpacked, ("th", "ko", "en")):
+    for corpus in map(unpacked, ("ko", "en", "th")):
         ours = measure([*BEAM_TOK, "encode", corpus, "-t", TOKENIZER, "--eos", "-o", TOKENS], TOKENS).seconds
         ours += measure([*BEAM_TOK, "export", TOKENS, "--shuffle", "1", *KINDS[0], "-o", OUTPUT], OUTPUT).seconds
         theirs = measure(
