@@ -90,19 +90,6 @@ def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, fi
 
 
 @intrinsic
-def three_equal(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> _Typed:
-    """Whether the three int64s at `left[left_at]` equal those at `right[right_at]`. A fourth is loaded, but ignored."""
-
-    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        one = builder.load(_address(context, builder, left, args[0], args[1], _FOUR), align=1)
-        other = builder.load(_address(context, builder, right, args[2], args[3], _FOUR), align=1)
-        differing = builder.and_(builder.xor(one, other), _FOUR([-1, -1, -1, 0]))
-        return builder.icmp_unsigned("==", builder.bitcast(differing, ir.IntType(256)), ir.IntType(256)(0))
-
-    return types.boolean(left, types.int64, right, types.int64), build
-
-
-@intrinsic
 def store_pointers(_: Any, room: Any, value: Any) -> _Typed:
     """Store a tuple of arrays in the buffer `room`, in Numba's own layout, for `load_pointers` in a later call.
 
@@ -139,6 +126,18 @@ def prefetch(_: Any, array: Any, index: Any) -> _Typed:
         return context.get_dummy_value()
 
     return types.void(array, types.int64), build
+
+
+@intrinsic
+def rarely(_: Any, condition: Any) -> _Typed:
+    """Return the condition, and tell the compiler to save its registers for the case in which it is false."""
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bit = ir.IntType(1)
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1")
+        return builder.call(function, [args[0], bit(0)])
+
+    return types.boolean(types.boolean), build
 
 
 @intrinsic

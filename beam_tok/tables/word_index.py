@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tok.errors import BeamTokError
-from beam_tok.jit.intrinsics import copy_bytes, copy_masked, i64, ix, load_eight, mix, prefetch, three_equal
+from beam_tok.jit.intrinsics import copy_bytes, copy_masked, i64, ix, load_eight, mix, prefetch, rarely
 from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.text.texts import PADDING, Spans
 
-GROUP = 64  # This many words are looked up together, so that their cache misses overlap.
+GROUP = 256  # This many words are looked up together, so that their cache misses overlap.
 VALUE = 3  # This is the index of the value within a slot.
 _SLOT = 4
 _INLINE = 23
@@ -25,10 +25,10 @@ _MOST_SLOTS = 1 << 27  # With this limit, `items` can give byte offsets into the
 _STEP = 1 << 16  # The table makes room for this many words at a time.
 
 # Row n has the two masks for `copy_masked` that make the key of a word of n bytes. The first keeps the word's bytes,
-# and the second adds its length.
-_MASKS = np.zeros((_INLINE + 1, 64), np.uint8)
-_MASKS[:, :_INLINE] = 0xFF * (np.arange(_INLINE) < np.arange(_INLINE + 1)[:, None])
-_MASKS[:, 32 + _INLINE] = np.arange(_INLINE + 1)
+# and the second adds its length. The last row is for every long word, and gives a key of zeros.
+_MASKS = np.zeros((_INLINE + 2, 64), np.uint8)
+_MASKS[:-1, :_INLINE] = 0xFF * (np.arange(_INLINE) < np.arange(_INLINE + 1)[:, None])
+_MASKS[:-1, 32 + _INLINE] = np.arange(_INLINE + 1)
 # These are arbitrary odd constants. This hash decides which words are sampled, so changing them changes tokenizers.
 _SALT = (0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3, 0x4D5A2DA51DE1AA47, 0x61C8864680B583EB)
 
@@ -37,8 +37,9 @@ class IndexArrays(NamedTuple):
     slots: np.ndarray  # This is an int64 array with four entries for each slot.
     long_words: np.ndarray  # This uint8 array holds the bytes of the long words, end to end.
     used: np.ndarray  # These two int64s are the number of slots in use, and the bytes in use in `long_words`.
-    keys: np.ndarray  # This int64 array holds the key of each word in the group that is being looked up.
-    homes: np.ndarray  # This int64 array holds the first slot to try for each word in that group.
+    # This has a slot for each word in the group that is being looked up. It holds the word's key, and as its value the
+    # first slot to try for the word.
+    keys: np.ndarray
 
 
 class WordIndex:
@@ -49,8 +50,7 @@ class WordIndex:
 
     def clear(self) -> None:
         long_words = np.empty(PADDING, np.uint8)
-        group = _empty_slots(GROUP), np.empty(GROUP, np.int64)
-        self.arrays = IndexArrays(_empty_slots(256), long_words, np.zeros(2, np.int64), *group)
+        self.arrays = IndexArrays(_empty_slots(256), long_words, np.zeros(2, np.int64), _empty_slots(GROUP))
 
     def __len__(self) -> int:
         return int(self.arrays.used[0])
@@ -107,50 +107,71 @@ def _empty_slots(number: int) -> np.ndarray:
 @inlined
 def aim_at(index: IndexArrays, words: Spans, first: int, last: int) -> None:
     """Hash the words `first:last`, at most a GROUP, and start fetching their slots."""
-    slots, _, _, keys, homes = index
-    data, mask = words.data, len(slots) - _SLOT
+    slots, _, _, keys = index
+    # These are two loops because the CPU is slow to read part of a key that it has only just written.
     for member in range(last - first):
-        start = i64(words.starts[ix(first + member)])
-        size = i64(words.ends[ix(first + member)]) - start
-        homes[member] = slot = _make_key(keys, _SLOT * member, data, start, size) & mask
+        _copy_key(keys, _SLOT * member, words, first + member)
+    for member in range(last - first):
+        slot = _hash_key(keys, _SLOT * member, words, first + member) & len(slots) - _SLOT
+        keys[ix(_SLOT * member + VALUE)] = slot
         prefetch(slots, slot)
 
 
 @inlined
 def slot_of(index: IndexArrays, words: Spans, first: int, member: int) -> int:
     """Return the slot of a word in the group last passed to `aim_at`. The word is added if it is new."""
-    slots, long_words, used, keys, homes = index
-    key, slot = _SLOT * member, homes[ix(member)]
-    while not three_equal(slots, slot, keys, key):
-        head, tail, start = keys[ix(key)], keys[ix(key + 2)], i64(words.starts[ix(first + member)])
-        is_long = tail >> 56 == 0
+    slot = index.keys[ix(_SLOT * member + VALUE)]
+    if rarely(not _has_key(index.slots, slot, index.keys, _SLOT * member)):
+        return _search(index, slot, _SLOT * member, words.data, i64(words.starts[ix(first + member)]))
+    return slot
+
+
+@inlined
+def _search(index: IndexArrays, slot: int, key: int, data: np.ndarray, start: int) -> int:
+    slots, long_words, used, keys = index
+    head, tail = keys[ix(key)], keys[ix(key + 2)]
+    is_long = tail >> 56 == 0
+    while not _has_key(slots, slot, keys, key):
         if slots[ix(slot + 2)] == 0:
             copy_bytes(slots, slot, keys, key, 8 * VALUE)
             used[0] += 1
             if is_long:
                 slots[slot + 1] = used[1]
-                copy_bytes(long_words, used[1], words.data, start, tail)
+                copy_bytes(long_words, used[1], data, start, tail)
                 used[1] += tail
             break
         is_alike = is_long & (slots[ix(slot)] == head) & (slots[ix(slot + 2)] == tail)
-        if is_alike and _same(long_words, slots[ix(slot + 1)], words.data, start, tail):
+        if is_alike and _same(long_words, slots[ix(slot + 1)], data, start, tail):
             break
         slot = (slot + _SLOT) & (len(slots) - _SLOT)
     return slot
 
 
 @inlined
-def _make_key(keys: np.ndarray, key: int, data: np.ndarray, start: int, size: int) -> int:
-    """Write the word's key at `keys[key]`, and return its hash."""
-    if size <= _INLINE:
-        copy_masked(keys, key, data, start, _MASKS, 64 * size)
-    else:
-        hashed, last = size, start + size - 16
-        for at in range(start, last, 16):
-            hashed = _hash_three(load_eight(data, at), load_eight(data, at + 8) ^ hashed, 0)
-        hashed = _hash_three(load_eight(data, last), load_eight(data, last + 8), hashed)
-        keys[ix(key)], keys[ix(key + 1)], keys[ix(key + 2)] = hashed, _UNPLACED, size
-        return hashed
+def _has_key(slots: np.ndarray, slot: int, keys: np.ndarray, key: int) -> bool:
+    # One vector load would be slower, because it would have to wait for any recent store to the slot's value.
+    differing = slots[ix(slot)] ^ keys[ix(key)] | slots[ix(slot + 1)] ^ keys[ix(key + 1)]
+    return differing | slots[ix(slot + 2)] ^ keys[ix(key + 2)] == 0
+
+
+@inlined
+def _copy_key(keys: np.ndarray, key: int, words: Spans, word: int) -> None:
+    """Write a short word's key at `keys[key]`. A long word gets zeros, which `_hash_key` then replaces."""
+    start = i64(words.starts[ix(word)])
+    copy_masked(keys, key, words.data, start, _MASKS, 64 * min(i64(words.ends[ix(word)]) - start, _INLINE + 1))
+
+
+@inlined
+def _hash_key(keys: np.ndarray, key: int, words: Spans, word: int) -> int:
+    if rarely(keys[ix(key + 2)] == 0):
+        data, start, end = words.data, i64(words.starts[ix(word)]), i64(words.ends[ix(word)])
+        if end > start:
+            hashed = end - start
+            for at in range(start, end - 16, 16):
+                hashed = _hash_three(load_eight(data, at), load_eight(data, at + 8) ^ hashed, 0)
+            hashed = _hash_three(load_eight(data, end - 16), load_eight(data, end - 8), hashed)
+            keys[ix(key)], keys[ix(key + 1)], keys[ix(key + 2)] = hashed, _UNPLACED, end - start
+            return hashed
     return _hash_three(keys[ix(key)], keys[ix(key + 1)], keys[ix(key + 2)])
 
 
@@ -186,8 +207,8 @@ def _same(left: np.ndarray, left_start: int, right: np.ndarray, right_start: int
 @kernel
 def _hash_each(words: Spans, key: np.ndarray, hashes: np.ndarray) -> None:
     for word in range(len(hashes)):
-        start = i64(words.starts[word])
-        hashes[word] = _well_mixed(_make_key(key, 0, words.data, start, i64(words.ends[word]) - start))
+        _copy_key(key, 0, words, word)
+        hashes[word] = _well_mixed(_hash_key(key, 0, words, word))
 
 
 @kernel

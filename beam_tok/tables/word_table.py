@@ -80,12 +80,13 @@ def buckets_of(hashes: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add(index: IndexArrays, words: Spans, first: int, last: int, weights: np.ndarray) -> None:
-    stride = len(weights) > 1
+    common_weight = weights[0]
     for group in range(first, last, GROUP):
         size = min(GROUP, last - group)
         aim_at(index, words, group, group + size)
         for word in range(size):
-            index.slots[ix(slot_of(index, words, group, word) + VALUE)] += weights[ix((group + word) * stride)]
+            weight = weights[ix(group + word)] if len(weights) > 1 else common_weight
+            index.slots[ix(slot_of(index, words, group, word) + VALUE)] += weight
 
 
 @kernel

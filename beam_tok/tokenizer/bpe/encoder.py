@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_tok.jit.intrinsics import copy_bytes, i64, ix
+from beam_tok.jit.intrinsics import copy_bytes, highest_bit, i64, ix, rarely
 from beam_tok.jit.kernels import inlined, kernel
 from beam_tok.tables.word_index import GROUP, VALUE, IndexArrays, WordIndex, aim_at, slot_of
 from beam_tok.text.normalise import normalise
@@ -19,6 +19,8 @@ _CACHE_SIZE = 120 << 20  # At this size the cache starts afresh, so that memory 
 # `long_ids`, where a count is followed by that many ids. `long_ids[0]` says how much of that array is in use.
 _BITS = 21
 _FIELD = (1 << _BITS) - 1
+_ONES = 1 | 1 << _BITS | 1 << 2 * _BITS
+_NUMBER_PACKED = 1 + np.arange(64) // _BITS  # This is indexed by the value's highest bit.
 
 
 class BpeEncoder(Encoder):
@@ -151,20 +153,20 @@ def encode_cached(
         for member in range(size):
             word, slot = ix(group + member), ix(slot_of(cache, words, group, member) + VALUE)
             value = cache.slots[slot]
-            if value > 0:
-                # Writing all three is cheaper than branching on how many there are.
-                ids[ix(written)] = (value & _FIELD) - 1
-                ids[ix(written + 1)] = (value >> _BITS & _FIELD) - 1
-                ids[ix(written + 2)] = (value >> 2 * _BITS) - 1
-                written += 1 + (value >> _BITS != 0) + (value >> 2 * _BITS != 0)
-            elif value < 0:
-                for entry in range(1 - value, 1 - value + long_ids[-value]):
-                    ids[ix(written)] = long_ids[ix(entry)]
-                    written += 1
+            if rarely(value <= 0):
+                if value == 0:
+                    start, end, before = i64(words.starts[word]), i64(words.ends[word]), written
+                    written = encode_word(tables, scratch, words.data, start, end, ids, before)
+                    cache.slots[slot] = _remember(ids, before, written, long_ids)
+                else:
+                    copy_bytes(ids, written, long_ids, 1 - value, 4 * long_ids[ix(-value)])
+                    written += long_ids[ix(-value)]
             else:
-                start, end, before = i64(words.starts[word]), i64(words.ends[word]), written
-                written = encode_word(tables, scratch, words.data, start, end, ids, before)
-                cache.slots[slot] = _remember(ids, before, written, long_ids)
+                # Writing all three is cheaper than branching on how many there are.
+                ids[ix(written)] = value - _ONES & _FIELD
+                ids[ix(written + 1)] = value - _ONES >> _BITS & _FIELD
+                ids[ix(written + 2)] = value - _ONES >> 2 * _BITS
+                written += _NUMBER_PACKED[ix(highest_bit(value))]
             id_ends[ix(group + member + 1)] = written
 
 
