@@ -1,7 +1,9 @@
 """Splits that are compiled from regular expressions, against the library's own engine."""
 
+import itertools
 import random
 
+import numpy as np
 import pytest
 import tokenizers
 from random_text import split_traps
@@ -9,6 +11,7 @@ from random_text import split_traps
 from beam_tok.text.categories import in_category
 from beam_tok.text.expression import Unsupported
 from beam_tok.text.pattern import BYTE_LEVEL_PATTERN
+from beam_tok.text.scanner import NO_STATE
 from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
 
@@ -29,10 +32,13 @@ DEEPSEEK = [
 
 def check_split(pattern, texts):
     library = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
-    words, firsts = scanner_for("word", pattern).split(Texts.from_bytes([text.encode() for text in texts]))
-    words = words.to_strings()
-    for text, first, last in zip(texts, firsts, firsts[1:], strict=False):
-        assert words[first:last] == [word for word, _ in library.pre_tokenize_str(text)], (pattern, text)
+    scanner, expected = scanner_for("word", pattern), [library.pre_tokenize_str(text) for text in texts]
+    # The second scanner walks ASCII as a CPU without lanes does.
+    for own in (scanner, scanner._replace(lane_states=np.full_like(scanner.lane_states, NO_STATE))):
+        words, firsts = own.split(Texts.from_bytes([text.encode() for text in texts]))
+        words = words.to_strings()
+        for text, split, first, last in zip(texts, expected, firsts, firsts[1:], strict=False):
+            assert words[first:last] == [word for word, _ in split], (pattern, text)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +46,15 @@ def check_split(pattern, texts):
 )
 def test_published_splits(pattern):
     check_split(pattern, list(split_traps(0, 3000)))
+
+
+@pytest.mark.parametrize("pattern", [LLAMA3, O200K, BYTE_LEVEL_PATTERN])
+def test_long_stretches_of_ascii(pattern):
+    """Runs of digits and spaces defeat a guess at the state, and single characters fill a block with cuts."""
+    rng, pieces = random.Random(0), [*"a1 .'\n\t", "'ll", "Word", " the", "\r\n"]
+    runs = (rng.choice(pieces) * rng.choice([1, 1, 1, 1, 2, 5, 70]) for _ in itertools.count())
+    texts = ["".join(itertools.islice(runs, rng.randint(0, 120))) for _ in range(300)]
+    check_split(pattern, [*texts, "a1" * 100, *("é" + text for text in texts[:50])])
 
 
 def test_random_expressions():

@@ -17,28 +17,28 @@ i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 _FOUR = ir.VectorType(_I64, 4)
-_Typed = tuple[Any, Callable[..., Any]]
+Typed = tuple[Any, Callable[..., Any]]
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
 @intrinsic
-def load_eight(_: Any, data: Any, at: Any) -> _Typed:
+def load_eight(_: Any, data: Any, at: Any) -> Typed:
     """The eight bytes from `data[at]`, as one integer."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, data, args[0], args[1], _I64), align=1)
+        return builder.load(address_of(context, builder, data, args[0], args[1], _I64), align=1)
 
     return types.int64(data, types.int64), build
 
 
-def _compare_bytes(comparison: str, data: Any) -> _Typed:
+def _compare_bytes(comparison: str, data: Any) -> Typed:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         vector = ir.VectorType(_I8, 64)
-        block = builder.load(_address(context, builder, data, args[0], args[1], vector), align=1)
+        block = builder.load(address_of(context, builder, data, args[0], args[1], vector), align=1)
         first = builder.insert_element(vector(None), builder.trunc(args[2], _I8), _I32(0))
         bound = builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
         return builder.bitcast(builder.icmp_unsigned(comparison, block, bound), _I64)
@@ -47,24 +47,24 @@ def _compare_bytes(comparison: str, data: Any) -> _Typed:
 
 
 @intrinsic
-def bytes_at_least(_: Any, data: Any, at: Any, least: Any) -> _Typed:
+def bytes_at_least(_: Any, data: Any, at: Any, least: Any) -> Typed:
     """A bit for each of the 64 bytes from `data[at]`, set where the byte is `least` or more."""
     return _compare_bytes(">=", data)
 
 
 @intrinsic
-def bytes_equal(_: Any, data: Any, at: Any, value: Any) -> _Typed:
+def bytes_equal(_: Any, data: Any, at: Any, value: Any) -> Typed:
     """A bit for each of the 64 bytes from `data[at]`, set where the byte is `value`."""
     return _compare_bytes("==", data)
 
 
 @intrinsic
-def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> _Typed:
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> Typed:
     """Copy `size` bytes from `source[start]` to `target[to]`."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        destination = _address(context, builder, target, args[0], args[1], _I8)
-        origin = _address(context, builder, source, args[2], args[3], _I8)
+        destination = address_of(context, builder, target, args[0], args[1], _I8)
+        origin = address_of(context, builder, source, args[2], args[3], _I8)
         cgutils.raw_memcpy(builder, destination, origin, args[4], 1)
         return context.get_dummy_value()
 
@@ -72,17 +72,17 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any)
 
 
 @intrinsic
-def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, first: Any) -> _Typed:
+def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, first: Any) -> Typed:
     """Copy 32 bytes from `data[at]` to `target[to]`, as `bytes & keep | add`.
 
     `keep` is the 32 bytes at `masks[first]`, and `add` is the 32 bytes after those.
     """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        source = builder.load(_address(context, builder, data, args[2], args[3], _FOUR), align=1)
-        both = _address(context, builder, masks, args[4], args[5], _FOUR)
+        source = builder.load(address_of(context, builder, data, args[2], args[3], _FOUR), align=1)
+        both = address_of(context, builder, masks, args[4], args[5], _FOUR)
         keep, add = (builder.load(builder.gep(both, [_I64(row)]), align=1) for row in (0, 1))
-        destination = _address(context, builder, target, args[0], args[1], _FOUR)
+        destination = address_of(context, builder, target, args[0], args[1], _FOUR)
         builder.store(builder.or_(builder.and_(source, keep), add), destination, align=1)
         return context.get_dummy_value()
 
@@ -90,36 +90,36 @@ def copy_masked(_: Any, target: Any, to: Any, data: Any, at: Any, masks: Any, fi
 
 
 @intrinsic
-def store_pointers(_: Any, room: Any, value: Any) -> _Typed:
+def store_pointers(_: Any, room: Any, value: Any) -> Typed:
     """Store a tuple of arrays in the buffer `room`, in Numba's own layout, for `load_pointers` in a later call.
 
     Only pointers to the arrays' data are stored, so the arrays must outlive every use of `load_pointers`.
     """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        builder.store(args[1], _address(context, builder, room, args[0], _I64(0), args[1].type))
+        builder.store(args[1], address_of(context, builder, room, args[0], _I64(0), args[1].type))
         return context.get_dummy_value()
 
     return types.void(room, value), build
 
 
 @intrinsic
-def load_pointers(_: Any, room: Any, kind: Any) -> _Typed:
+def load_pointers(_: Any, room: Any, kind: Any) -> Typed:
     """Load the tuple that `store_pointers` stored in `room`. `kind` is the tuple's Numba type."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         stored = context.get_value_type(kind.instance_type)
-        return builder.load(_address(context, builder, room, args[0], _I64(0), stored))
+        return builder.load(address_of(context, builder, room, args[0], _I64(0), stored))
 
     return kind.instance_type(room, kind), build
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> _Typed:
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
     """Start bringing `array[index]` into the cache."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, args[0], args[1], _I8)
+        address = address_of(context, builder, array, args[0], args[1], _I8)
         shape = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
@@ -129,7 +129,7 @@ def prefetch(_: Any, array: Any, index: Any) -> _Typed:
 
 
 @intrinsic
-def rarely(_: Any, condition: Any) -> _Typed:
+def rarely(_: Any, condition: Any) -> Typed:
     """Return the condition, and tell the compiler to save its registers for the case in which it is false."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -141,7 +141,7 @@ def rarely(_: Any, condition: Any) -> _Typed:
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> _Typed:
+def lowest_bit(_: Any, bits: Any) -> Typed:
     """The position of the lowest set bit, or 64 if there is none."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -151,7 +151,7 @@ def lowest_bit(_: Any, bits: Any) -> _Typed:
 
 
 @intrinsic
-def highest_bit(_: Any, bits: Any) -> _Typed:
+def highest_bit(_: Any, bits: Any) -> Typed:
     """The position of the highest set bit. `bits` must not be zero."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -161,7 +161,7 @@ def highest_bit(_: Any, bits: Any) -> _Typed:
 
 
 @intrinsic
-def count_bits(_: Any, bits: Any) -> _Typed:
+def count_bits(_: Any, bits: Any) -> Typed:
     """The number of set bits."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -171,7 +171,7 @@ def count_bits(_: Any, bits: Any) -> _Typed:
 
 
 @intrinsic
-def mix(_: Any, left: Any, right: Any) -> _Typed:
+def mix(_: Any, left: Any, right: Any) -> Typed:
     """One step of a hash: multiply to 128 bits, and xor the two halves of the product."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -183,7 +183,7 @@ def mix(_: Any, left: Any, right: Any) -> _Typed:
 
 
 @intrinsic
-def ix(_: Any, index: Any) -> _Typed:
+def ix(_: Any, index: Any) -> Typed:
     """Mark an index as not negative, so that `array[ix(i)]` skips Numba's check for negative indexes."""
 
     def build(_context: Any, _builder: Any, _signature: Any, args: Any) -> Any:

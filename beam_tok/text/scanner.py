@@ -15,13 +15,29 @@ from beam_tok.jit.intrinsics import (
     lowest_bit,
 )
 from beam_tok.jit.kernels import inlined, kernel
+from beam_tok.jit.lanes import (
+    MOST_POSITIONS,
+    add_lanes,
+    differing_lanes,
+    has_lanes,
+    lane_at,
+    load_lanes,
+    look_up,
+    push_front,
+    store_bit_positions,
+    store_lanes,
+)
 from beam_tok.text.rules import BACK, BOTH, COUNT, CUT, END, MAX_CLUSTERS, UNDECIDED
 from beam_tok.text.texts import Texts
 from beam_tok.text.utf8 import BLOCK, char_length, char_starts, code_point, is_ascii
 
 ROW = END + 1  # Each state's row in a table has this many columns.
+KINDS, NEXT_STATES, ACTIONS = range(3)  # These are the rows of `Scanner.lane_tables`.
+NO_STATE = -1
 _STRIDE = 4  # A wide step reads this many bytes.
 _BURST = 8  # This many cuts are written at a time, needed or not, to spare a branch for each.
+_CONTEXT = 3  # A byte's state is first guessed from this many bytes before it.
+_MOST_CORRECTIONS = 8
 _BELOW_SIGN = (1 << 63) - 1
 
 
@@ -29,7 +45,8 @@ class Scanner(NamedTuple):
     """A finite automaton that splits text. A state is stored as the offset of its row in the tables, and starts at 0.
 
     The CPU cannot start a look-up until the one before has given the state. So a *wide* step reads four ASCII
-    characters at once. Most wide steps end in the same state wherever they began, so the next can start early.
+    characters at once. Most wide steps end in the same state wherever they began, so the next can start early. A CPU
+    that has lanes does better still, and finds the states of a whole block of ASCII at once.
     """
 
     classes: np.ndarray  # Each code point's class.
@@ -40,13 +57,17 @@ class Scanner(NamedTuple):
     sure_states: np.ndarray  # For two kinds of pair, the number of the state that always follows, or else 0.
     wide_next_states: np.ndarray  # These two are indexed by wide step + the state's number.
     wide_actions: np.ndarray  # Each entry is four actions of a byte each.
+    # The lanes number the states that ASCII reaches anew, so that a state plus a byte's kind fits in one byte.
+    lane_tables: np.ndarray
+    lane_states: np.ndarray  # For each state's number, the lanes' number for that state, or NO_STATE.
+    states_of_lanes: np.ndarray  # For each of the lanes' numbers, the state.
     # These are the tables of an `automaton.Matcher`, for the places where the rule's action is UNDECIDED.
     match_next_states: np.ndarray
     match_ends: np.ndarray
 
     def split(self, texts: Texts) -> tuple[Texts, np.ndarray]:
         """The pieces of all the texts, and `firsts`. Text `i` has the pieces `firsts[i]:firsts[i + 1]`."""
-        starts = np.empty(texts.size + 1 + _BURST, np.uint32)
+        starts = np.empty(texts.size + 1 + MOST_POSITIONS, np.uint32)
         firsts = np.empty(len(texts.offsets), np.uint32)
         pieces = scan(self, texts, starts, firsts, np.empty(BLOCK, np.uint8))
         return Texts(texts.data, starts[: pieces + 1]), firsts
@@ -72,12 +93,8 @@ def scan(scanner: Scanner, texts: Texts, starts: np.ndarray, firsts: np.ndarray,
                 state = _walk_chars(scanner, data, block, chars, state, taken, MAX_CLUSTERS - clusters)
             elif not all_ascii:
                 state = _walk_chars(scanner, data, block, chars, state, taken, None)
-            elif end - block >= BLOCK:
-                state = _walk_ascii(scanner, data, block, BLOCK, state, taken)
             else:
-                size = (end - block) & -_STRIDE
-                state = _walk_ascii(scanner, data, block, size, state, taken)
-                state = _walk_chars(scanner, data, block, chars & -1 << size, state, taken, None)
+                state = _walk_ascii(scanner, data, block, chars, state, taken)
 
             undecided = bytes_at_least(taken, 0, UNDECIDED) & chars
             decided = chars & (undecided - 1) & ~undecided
@@ -112,10 +129,15 @@ def _write_cuts(
         starts[ix(pieces)] = at
         pieces += 1
         backs &= backs - 1
-    while backs:  # Each bit moves down until it reaches the first byte of a character.
+    while True:  # Each bit moves down until it reaches the first byte of a character, which in ASCII takes one step.
         backs = backs >> 1 & _BELOW_SIGN
         cuts, backs = cuts | backs & chars, backs & ~chars
+        if not backs:
+            break
     total = pieces + count_bits(cuts)
+    if has_lanes() and total - pieces <= MOST_POSITIONS:
+        store_bit_positions(starts, pieces, cuts, block)
+        return total
     while pieces < total:
         for member in range(_BURST):
             starts[ix(pieces + member)] = block + lowest_bit(cuts)
@@ -151,7 +173,46 @@ def _walk_chars(
 
 
 @inlined
-def _walk_ascii(scanner: Scanner, data: np.ndarray, block: int, size: int, state: int, taken: np.ndarray) -> int:
+def _walk_ascii(scanner: Scanner, data: np.ndarray, block: int, chars: int, state: int, taken: np.ndarray) -> int:
+    if has_lanes():
+        after = _walk_in_lanes(scanner, data, block, chars, state, taken)
+        if after != NO_STATE:
+            return after
+    if chars == -1:
+        return _walk_in_strides(scanner, data, block, BLOCK, state, taken)
+    size = count_bits(chars) & -_STRIDE
+    state = _walk_in_strides(scanner, data, block, size, state, taken)
+    return _walk_chars(scanner, data, block, chars & -1 << size, state, taken, None)
+
+
+@inlined
+def _walk_in_lanes(scanner: Scanner, data: np.ndarray, block: int, chars: int, state: int, taken: np.ndarray) -> int:
+    """Guess the state after every byte at once, and correct the guesses until each follows from the one before.
+
+    Return NO_STATE if that would take long, as it does in a long run of digits.
+    """
+    kinds_of, next_states = scanner.lane_tables[KINDS], scanner.lane_tables[NEXT_STATES]
+    first = i64(scanner.lane_states[ix(state) // ix(ROW)])
+    if first == NO_STATE:
+        return NO_STATE
+    # The guess does not use `first`, so that the CPU can start on this block before it has finished the last.
+    earliest = max(block - _CONTEXT, 0)
+    steps = look_up(kinds_of, load_lanes(data, earliest))
+    for at in range(1, _CONTEXT + 1):
+        steps = add_lanes(look_up(next_states, steps), look_up(kinds_of, load_lanes(data, earliest + at)))
+    kinds = look_up(kinds_of, load_lanes(data, block))
+    for _ in range(_MOST_CORRECTIONS):
+        states = look_up(next_states, steps)
+        corrected = add_lanes(push_front(first, states), kinds)
+        if not differing_lanes(corrected, steps) & chars:
+            store_lanes(taken, look_up(scanner.lane_tables[ACTIONS], steps))
+            return i64(scanner.states_of_lanes[ix(lane_at(states, highest_bit(chars)))])
+        steps = corrected
+    return NO_STATE
+
+
+@inlined
+def _walk_in_strides(scanner: Scanner, data: np.ndarray, block: int, size: int, state: int, taken: np.ndarray) -> int:
     number = i64(ix(state) // ix(ROW))
     for at in range(0, size, _STRIDE):
         four = load_eight(data, block + at)

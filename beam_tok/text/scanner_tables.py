@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from beam_tok.jit.lanes import TABLE_SIZE
 from beam_tok.text import rules
 from beam_tok.text.automaton import Matcher, SplitRule, compile_matcher
 from beam_tok.text.pattern import current_pattern, is_our_pattern, read_pattern
 from beam_tok.text.properties import classify, for_graphemes
 from beam_tok.text.rules import CUT, END
-from beam_tok.text.scanner import ROW, Scanner
+from beam_tok.text.scanner import ACTIONS, KINDS, NEXT_STATES, NO_STATE, ROW, Scanner
 from beam_tok.text.utf8 import CODE_POINTS
 
 _Rule = Callable[[Any, Any], tuple[Any, int]]
@@ -101,9 +102,27 @@ def _scanner(
         sure_states=(wide_next[:, 0] * always_same).astype(np.uint16)[kind_of_four],
         wide_next_states=wide_next.astype(np.uint16).reshape(-1),
         wide_actions=wide_actions.astype(np.uint32).reshape(-1),
+        **_for_lanes(next_states[:, classes[:0x80]], actions[:, classes[:0x80]]),
         match_next_states=matcher.next_states if matcher else np.zeros((0, ROW), np.uint32),
         match_ends=matcher.matched if matcher else np.zeros((0, ROW), np.bool_),
     )
+
+
+def _for_lanes(next_states: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+    """The tables for the lanes, from tables that are indexed by state and ASCII byte."""
+    reached = np.zeros(1, np.int64)
+    while len(more := np.flatnonzero(np.bincount(np.append(next_states[reached], reached)))) > len(reached):
+        reached = more
+    firsts, kinds = _distinct_rows(np.vstack((next_states[reached], actions[reached])).T)
+    tables, states = np.zeros((3, TABLE_SIZE), np.uint8), np.zeros(TABLE_SIZE, np.uint32)
+    numbers = np.full(len(actions), NO_STATE, np.int16)
+    if (size := len(reached) * len(firsts)) <= TABLE_SIZE:
+        numbers[reached] = np.arange(0, size, len(firsts))
+        states[numbers[reached]] = reached * ROW
+        tables[KINDS, : len(kinds)] = kinds
+        tables[NEXT_STATES, :size] = numbers[next_states[reached][:, firsts]].reshape(-1)
+        tables[ACTIONS, :size] = actions[reached][:, firsts].reshape(-1)
+    return {"lane_tables": tables, "lane_states": numbers, "states_of_lanes": states}
 
 
 def _compose(next_states: np.ndarray, actions: np.ndarray, *, bits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
