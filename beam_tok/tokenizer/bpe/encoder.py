@@ -63,16 +63,16 @@ class BpeEncoder(Encoder):
         if len(self._scratch.symbols) <= texts.size:
             self._scratch = new_scratch(texts.size)
         ids = np.empty(texts.size + 3, np.int32)  # No word has more ids than bytes.
-        id_ends = np.empty(words.number + 1, np.uint32)
-        id_ends[0] = 0
-        spans, tables = words.spans, self._engine.tables
+        spans, tables, written = words.spans, self._engine.tables, 0
         for first, last in self._cache.steps(spans):
             self._reserve_ids(2 * int(words.offsets[last] - words.offsets[first]))
-            encode_cached(tables, self._scratch, self._cache.arrays, self._long_ids, spans, first, last, ids, id_ends)
+            cache = self._cache.arrays
+            written = encode_cached(tables, self._scratch, cache, self._long_ids, spans, first, last, ids, written)
             if self._cache.size + 4 * int(self._long_ids[0]) > _CACHE_SIZE:
                 reset_cache(self._cache, self._engine)  # `steps` goes on making room in this same object.
                 self._long_ids[0] = 1
-        return ids[: id_ends[-1]], id_ends[firsts]
+        words.offsets[-1] = written  # The other offsets now count ids too.
+        return ids[:written], words.offsets[firsts]
 
     def _reserve_ids(self, more: int) -> None:
         used = int(self._long_ids[0])
@@ -144,18 +144,21 @@ def encode_cached(
     first: int,
     last: int,
     ids: np.ndarray,
-    id_ends: np.ndarray,
-) -> None:
-    written = i64(id_ends[first])
+    written: int,
+) -> int:
+    """Write the ids of the words `first:last` from `ids[written]` on, and return where they end.
+
+    Each word's start is overwritten with the start of its ids, which saves filling another array as long.
+    """
     for group in range(first, last, GROUP):
         size = min(GROUP, last - group)
         aim_at(cache, words, group, group + size)
         for member in range(size):
             word, slot = ix(group + member), ix(slot_of(cache, words, group, member) + VALUE)
-            value = cache.slots[slot]
+            value, before = cache.slots[slot], written
             if rarely(value <= 0):
                 if value == 0:
-                    start, end, before = i64(words.starts[word]), i64(words.ends[word]), written
+                    start, end = i64(words.starts[word]), i64(words.ends[word])
                     written = encode_word(tables, scratch, words.data, start, end, ids, before)
                     cache.slots[slot] = _remember(ids, before, written, long_ids)
                 else:
@@ -167,7 +170,8 @@ def encode_cached(
                 ids[ix(written + 1)] = value - _ONES >> _BITS & _FIELD
                 ids[ix(written + 2)] = value - _ONES >> 2 * _BITS
                 written += _NUMBER_PACKED[ix(highest_bit(value))]
-            id_ends[ix(group + member + 1)] = written
+            words.starts[word] = before
+    return written
 
 
 @inlined

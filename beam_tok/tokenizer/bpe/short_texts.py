@@ -36,7 +36,6 @@ class _Workspace(NamedTuple):
     edges: np.ndarray
     firsts: np.ndarray
     taken: np.ndarray
-    id_ends: np.ndarray
     ids: np.ndarray
 
 
@@ -83,7 +82,6 @@ class _ShortTextEncoder:
             edges=np.empty(room, np.uint32),
             firsts=np.empty(2, np.uint32),
             taken=np.empty(BLOCK, np.uint8),
-            id_ends=np.zeros(room, np.uint32),
             ids=np.empty(room, np.int32),
         )
         workspace.long_ids[0] = 1
@@ -112,15 +110,5 @@ def _encode_short(pointers: np.ndarray, kind: Any, data: bytes) -> int:
         return _UNNORMALISED
     words = scan(workspace.scanner, text, edges, workspace.firsts, workspace.taken)
     spans = Spans(text.data, edges[:words], edges[1 : words + 1])
-    encode_cached(
-        workspace.tables,
-        workspace.scratch,
-        workspace.cache,
-        workspace.long_ids,
-        spans,
-        0,
-        words,
-        workspace.ids,
-        workspace.id_ends,
-    )
-    return i64(workspace.id_ends[words])
+    cache, long_ids = workspace.cache, workspace.long_ids
+    return encode_cached(workspace.tables, workspace.scratch, cache, long_ids, spans, 0, words, workspace.ids, i64(0))
