@@ -1,7 +1,7 @@
 """One run of a command: its inputs, its Beam pipeline if it needs one, and its summary."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beam_tok import storage
 from beam_tok.cli import outcome, summary
@@ -14,7 +14,9 @@ from beam_tok.corpus.formats import FORMATS
 from beam_tok.corpus.pipes import copy_pipe, is_pipe
 from beam_tok.errors import BeamTokError
 from beam_tok.options import ReadOptions
-from beam_tok.temp_folders import TempFolder
+
+if TYPE_CHECKING:
+    from beam_tok.temp_folders import TempFolder
 
 Given = dict[str, Any]  # This holds the command's options by name.
 

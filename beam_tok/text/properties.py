@@ -99,4 +99,5 @@ def classify(properties: Properties) -> tuple[np.ndarray, list[frozenset[str]]]:
 
 @cache
 def _every_character() -> str:
-    return str(np.arange(CODE_POINTS, dtype="<u4").data, "utf-32-le", "surrogatepass")
+    # NumPy turns the code points into a string as they are. A codec would be slow, with an error for each surrogate.
+    return np.arange(_IN_USE[-1][1], dtype=np.uint32).view(f"U{_IN_USE[-1][1]}").item()
