@@ -4,7 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from jobs import collect, encode_files, json_in, rows_of, sample_texts, train, w
 from random_text import NORMALISATION_TRAPS, any_unicode, tricky_texts
 
 from beam_tok import BeamTokError, Encode, ReadCorpus, Tokenizer, WriteTokens
-from beam_tok.tokenizer.bpe import encoder, short_texts
+from beam_tok.tokenizer.bpe import encoder, engine, short_texts
 from beam_tok.tokenizer.bpe.hf_format import tokenizer_json
 
 
@@ -216,6 +216,12 @@ def test_an_edited_tokenizer_gives_the_librarys_ids(edit, tokenizer, tokenizer_f
     library = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     assert loaded.encode_batch(texts) == [row.ids for row in library.encode_batch(texts)]
     assert loaded.training is None and loaded.fingerprint != tokenizer.fingerprint
+
+
+def test_an_edited_copy_does_not_change_the_original(tokenizer_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_engines", OrderedDict())
+    Tokenizer.load(edited_copy(tokenizer_folder, tmp_path, lambda own: own["model"].update(byte_fallback=False)))
+    assert Tokenizer.load(tokenizer_folder).tokenize("Ω") == ["<0xCE>", "<0xA9>"]
 
 
 def test_a_tokenizer_file_may_be_a_link(tokenizer, tokenizer_folder, tmp_path, monkeypatch):

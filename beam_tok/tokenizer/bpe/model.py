@@ -147,6 +147,9 @@ class BpeModel(TrainedModel):
         in_order = ((self.merges >= len(self.reserved)) & (self.merges < np.array(merged)[:, None])).all()
         if not in_order or not all(piece in merged for piece in self.passing):
             raise ValueError("its vocabulary and merges do not agree")
+        # Such a model would have the fingerprint of one with byte fallback, and so be given that one's tables.
+        if self.specials[-len(BYTE_TOKENS) :] == BYTE_TOKENS:
+            raise ValueError("it has byte tokens, but no byte fallback")
         super().check()
         if len(set(self.pieces)) < len(self.pieces):
             raise ValueError("its vocabulary and merges do not agree: a piece is made twice")
