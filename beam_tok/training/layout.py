@@ -1,52 +1,56 @@
 """Prepares a table for merging: all its words in one array, and a list of where each pair occurs."""
 
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from beam_tok.jit.intrinsics import copy_bytes, i64, ix
+from beam_tok.jit.intrinsics import i64, ix
 from beam_tok.jit.kernels import kernel
-from beam_tok.jit.threads import cores, in_threads
-from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, prefetch_pair
-from beam_tok.tables.symbol_table import SYMBOL, lengths_of
+from beam_tok.jit.threads import cores, in_threads, share_out
+from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_map
+from beam_tok.tables.symbol_table import SYMBOL, lengths_of, symbols_of
 from beam_tok.tables.word_table import WordTable
 from beam_tok.training.merge_step import Corpus
 from beam_tok.training.pair_queue import LISTED, PAIRS, PairQueue
 
-# This is called once for each pass, so that the tables need not all be in memory at once.
+# This is called for each pass, so that the tables need not all be in memory at once. Their order is always the same.
 Tables = Callable[[], Iterable[WordTable]]
 
 _LEAST_SHARE = 1 << 16  # Each thread gets at least this many cells.
 _MOST_SHARES = 8
-_GROUP = 256  # This many pairs are looked up together, so that their cache misses overlap.
 
 
-def lay_out(words: Tables) -> tuple[Corpus, np.ndarray]:
+def lay_out(words: Tables, *, most_ids: int) -> tuple[Corpus, np.ndarray]:
     """Copy the words into one array of cells, grouped into bands of equal count.
 
-    It takes two passes, and holds one table at a time. The second result is an empty array for the pairs' position
-    lists.
+    It takes two passes, and each thread holds one table at a time. The second result is an empty array for the pairs'
+    position lists.
     """
-    band_sizes: dict[int, int] = {}
+    by_table = []
     for table in words():
         counts, bands = np.unique(table.counts, return_inverse=True)
-        for count, size in zip(counts.tolist(), np.bincount(bands, lengths_of(table) + 1).tolist(), strict=True):
-            band_sizes[count] = band_sizes.get(count, 0) + int(size)
-    band_counts, sizes = np.array(sorted(band_sizes.items()), np.int64).T.copy()
-    band_ends = 1 + np.cumsum(sizes)
-    cells, cursors = np.zeros(band_ends[-1], np.int32), band_ends - sizes
+        by_table.append((counts, np.bincount(bands, lengths_of(table) + 1).astype(np.int64)))
+    band_counts = np.unique(np.concatenate([counts for counts, _ in by_table]))
+    band_sizes = np.zeros(len(band_counts), np.int64)
+    for counts, sizes in by_table:
+        band_sizes[np.searchsorted(band_counts, counts)] += sizes
+    band_ends = 1 + np.cumsum(band_sizes)
+    cells = np.zeros(band_ends[-1], np.uint16 if most_ids <= 1 << 16 else np.int32)
+
+    def with_places() -> Iterator[tuple[WordTable, np.ndarray, np.ndarray]]:
+        free = band_ends - band_sizes
+        for table, (counts, sizes) in zip(words(), by_table, strict=True):
+            bands = np.searchsorted(band_counts, counts)
+            yield table, counts, free[bands]
+            free[bands] += sizes
+
+    def scatter(own: Iterator[tuple[WordTable, np.ndarray, np.ndarray]]) -> None:
+        for table, counts, cursors in own:
+            _scatter(symbols_of(table), table.words.offsets, np.searchsorted(counts, table.counts), cursors, cells)
+
+    share_out(scatter, with_places(), workers=_shares_for(cells))
     # A replacement lists at most two new positions, and there are fewer replacements than cells.
-    positions = np.empty(3 * len(cells), np.uint32)
-
-    def scatter() -> None:
-        for table in words():
-            _scatter(table.words.data, table.words.offsets, np.searchsorted(band_counts, table.counts), cursors, cells)
-
-    # Touching memory for the first time is slow. So while one core copies the words, another touches the part of
-    # `positions` that merging usually needs.
-    in_threads(operator.call, [scatter, lambda: positions[: 2 * len(cells)].fill(0)])
-    return Corpus(cells, band_ends, band_counts), positions
+    return Corpus(cells, band_ends, band_counts), np.empty(3 * len(cells), np.uint32)
 
 
 def index_positions(cells: np.ndarray, queue: PairQueue) -> None:
@@ -55,16 +59,17 @@ def index_positions(cells: np.ndarray, queue: PairQueue) -> None:
     Each thread takes a share of the cells. The first pass counts the pairs in each share, which tells each thread where
     to write. The second pass writes the positions.
     """
-    shares, pairs = min(cores(), _MOST_SHARES, 1 + len(cells) // _LEAST_SHARE), queue.state[PAIRS]
+    shares, pairs = _shares_for(cells), int(queue.state[PAIRS])
     edges = [(len(cells) - 1) * share // shares for share in range(shares + 1)]
-    # The first lists take at most `len(cells)` entries, so the entries after those can serve as scratch space.
-    found = queue.positions[len(cells) : 2 * len(cells)].view(np.int32)
+    numbers = pair_map(queue.keys[:pairs], room=pairs)  # This is smaller than the queue's own map, and so faster.
 
     def size_share(first: int, last: int, sizes: np.ndarray) -> None:
-        _find_pairs(cells, first, last, queue.numbers, found, sizes)
+        _list_positions(cells, first, last, numbers, sizes, queue.positions[:0])
+        # Fresh memory is slow to touch. In the second pass, all the threads would wait for the same pages.
+        queue.positions[first:last] = 0
 
     def fill_share(first: int, last: int, cursors: np.ndarray) -> None:
-        _list_positions(found, first, last, cursors, queue.positions)
+        _list_positions(cells, first, last, numbers, cursors, queue.positions)
 
     sizes = np.zeros((shares, pairs), np.uint32)
     in_threads(size_share, edges, edges[1:], sizes)
@@ -74,32 +79,33 @@ def index_positions(cells: np.ndarray, queue: PairQueue) -> None:
     queue.list_ends[:pairs], queue.state[LISTED] = cursors[-1], cursors[-1, -1]
 
 
-@kernel
-def _scatter(data: np.ndarray, offsets: np.ndarray, bands: np.ndarray, cursors: np.ndarray, cells: np.ndarray) -> None:
-    for word in range(len(bands)):
-        size = i64(offsets[word + 1]) - i64(offsets[word])
-        copy_bytes(cells, cursors[bands[word]], data, offsets[word], size)
-        cursors[bands[word]] += size // SYMBOL + 1
+def _shares_for(cells: np.ndarray) -> int:
+    return min(cores(), _MOST_SHARES, 1 + len(cells) // _LEAST_SHARE)
 
 
 @kernel
-def _find_pairs(
-    cells: np.ndarray, first: int, last: int, numbers: PairMap, found: np.ndarray, sizes: np.ndarray
+def _scatter(
+    symbols: np.ndarray, offsets: np.ndarray, bands: np.ndarray, cursors: np.ndarray, cells: np.ndarray
 ) -> None:
-    """Note the number of the pair at each cell, and count each pair's occurrences."""
-    for group in range(first, last, _GROUP):
-        for at in range(group, min(group + _GROUP, last)):
-            prefetch_pair(numbers, pair_key(cells[ix(at)], cells[ix(at + 1)]))
-        for at in range(group, min(group + _GROUP, last)):
-            found[ix(at)] = get(numbers, pair_key(cells[ix(at)], cells[ix(at + 1)]))
-            if found[ix(at)] != MISSING:
-                sizes[ix(found[ix(at)])] += 1
+    for word in range(len(bands)):
+        first, size, to = (
+            offsets[word] // SYMBOL,
+            i64(offsets[word + 1] - offsets[word]) // SYMBOL,
+            cursors[bands[word]],
+        )
+        for at in range(size):
+            cells[ix(to + at)] = symbols[ix(first + at)]
+        cursors[bands[word]] += size + 1
 
 
 @kernel
-def _list_positions(found: np.ndarray, first: int, last: int, cursors: np.ndarray, positions: np.ndarray) -> None:
+def _list_positions(
+    cells: np.ndarray, first: int, last: int, numbers: PairMap, cursors: np.ndarray, positions: np.ndarray
+) -> None:
+    """Write each position at its pair's cursor, and advance that. If `positions` is empty, only the cursors change."""
     for at in range(first, last):
-        pair = found[ix(at)]
+        pair = get(numbers, pair_key(cells[ix(at)], cells[ix(at + 1)]))
         if pair != MISSING:
-            positions[cursors[ix(pair)]] = at
+            if len(positions):
+                positions[cursors[ix(pair)]] = at
             cursors[ix(pair)] += 1

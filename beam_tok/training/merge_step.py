@@ -22,14 +22,16 @@ from beam_tok.training.pair_queue import (
     add_position,
     best_pair,
     lower_count,
+    release_list,
 )
 
 LEFT, RIGHT, COUNT, REPLACEMENTS = range(4)
-_AHEAD = 24  # Cells are prefetched this many positions ahead.
+_AHEAD = 48  # Cells are prefetched this many positions ahead.
+_GROUP = 128  # This many positions are checked before any of them is replaced.
 
 
 class Corpus(NamedTuple):
-    cells: np.ndarray  # The cells are int32 token ids.
+    cells: np.ndarray  # The cells are token ids, in uint16 if they all fit, and otherwise in int32.
     band_ends: np.ndarray
     band_counts: np.ndarray
 
@@ -55,6 +57,7 @@ class Side(NamedTuple):
     The last three arrays are indexed by the neighbour's id. `weights` and `tallies` are all 0 between merges.
     """
 
+    places: np.ndarray  # This has the position of each replacement. Both sides share it.
     neighbours: np.ndarray  # This has the neighbouring token of each replacement.
     seen: np.ndarray  # This lists the distinct neighbours.
     weights: np.ndarray  # This sums the counts of the words in which the neighbour is beside a replacement.
@@ -77,8 +80,9 @@ def merge_until(
         if _define(vocabulary, token, queue.keys[pair] >> 32, queue.keys[pair] & 0xFFFFFFFF):
             vocabulary.made[token, COUNT] = queue.counts[pair]
             replaced = _replace(corpus, queue, vocabulary, before, after, pair, token)
-            _update_pairs(queue, vocabulary, before, token, queue.list_starts[pair], replaced, True)
-            _update_pairs(queue, vocabulary, after, token, queue.list_starts[pair], replaced, False)
+            release_list(queue, pair)
+            _update_pairs(queue, vocabulary, before, token, replaced, True)
+            _update_pairs(queue, vocabulary, after, token, replaced, False)
             token += 1
         queue.counts[pair] = 0
     return token, True
@@ -105,38 +109,41 @@ def _define(vocabulary: Vocabulary, token: int, left: int, right: int) -> bool:
 def _replace(
     corpus: Corpus, queue: PairQueue, vocabulary: Vocabulary, before: Side, after: Side, pair: int, token: int
 ) -> int:
-    """Replace each occurrence of the pair with `token`, from left to right, and return how many there were.
-
-    The positions that were replaced are moved to the start of the pair's position list.
-    """
-    cells, positions = corpus.cells, queue.positions
+    """Replace each occurrence of the pair with `token`, from left to right, and return how many there were."""
+    cells, positions, places = corpus.cells, queue.positions, before.places
     left, right = vocabulary.made[token, LEFT], vocabulary.made[token, RIGHT]
     left_width, width = vocabulary.widths[left], vocabulary.widths[token]
     first, last = queue.list_starts[pair], queue.list_ends[pair]
     replaced = band = total = 0
     for entry in range(first, min(first + _AHEAD, last)):
         prefetch(cells, positions[ix(entry)])
-    for entry in range(first, last):
-        prefetch(cells, positions[ix(min(entry + _AHEAD, last - 1))])
-        at = i64(positions[ix(entry)])
-        if cells[ix(at)] != left or cells[ix(at + left_width)] != right:
-            continue
-        if at >= corpus.band_ends[ix(band)]:
-            band = _band_of(corpus.band_ends, at, band)
-        weight = corpus.band_counts[ix(band)]
-        cells[ix(at + left_width)] = 0
-        cells[ix(at)] = cells[ix(at + width - 1)] = token
-        previous, following = i64(cells[ix(at - 1)]), i64(cells[ix(at + width)])
-        # Two replacements touch, as in `abab`. The first one's right neighbour has just become part of the second.
-        if previous == token:
-            after.neighbours[replaced - 1] = 0
-            after.weights[left] -= weight
-        before.neighbours[ix(replaced)], after.neighbours[ix(replaced)] = previous, following
-        before.weights[ix(previous)] += weight
-        after.weights[ix(following)] += weight
-        positions[ix(first + replaced)] = at
-        replaced += 1
-        total += weight
+    for group in range(first, last, _GROUP):
+        # Stale positions are dropped without a branch, because the CPU cannot predict which they are.
+        current = replaced
+        for entry in range(group, min(group + _GROUP, last)):
+            prefetch(cells, positions[ix(min(entry + _AHEAD, last - 1))])
+            places[ix(current)] = at = i64(positions[ix(entry)])
+            current += (cells[ix(at)] == left) & (cells[ix(at + left_width)] == right)
+        for place in range(replaced, current):
+            at = i64(places[ix(place)])
+            if cells[ix(at)] != left:  # The replacement before has taken this cell, as in `aaa`.
+                continue
+            if at >= corpus.band_ends[ix(band)]:
+                band = _band_of(corpus.band_ends, at, band)
+            weight = corpus.band_counts[ix(band)]
+            cells[ix(at + left_width)] = 0
+            cells[ix(at)] = cells[ix(at + width - 1)] = token
+            previous, following = i64(cells[ix(at - 1)]), i64(cells[ix(at + width)])
+            # Two replacements touch, as in `abab`. The first one's right neighbour has just become part of the second.
+            if previous == token:
+                after.neighbours[replaced - 1] = 0
+                after.weights[left] -= weight
+            before.neighbours[ix(replaced)], after.neighbours[ix(replaced)] = previous, following
+            before.weights[ix(previous)] += weight
+            after.weights[ix(following)] += weight
+            places[ix(replaced)] = at
+            replaced += 1
+            total += weight
     vocabulary.made[token, REPLACEMENTS] = total
     return replaced
 
@@ -156,7 +163,6 @@ def _update_pairs(
     vocabulary: Vocabulary,
     side: Side,
     token: int,
-    first: int,
     replaced: int,
     is_before: bool,
 ) -> None:
@@ -184,7 +190,7 @@ def _update_pairs(
 
     for index in range(replaced):
         neighbour = ix(side.neighbours[index])
-        at = i64(queue.positions[ix(first + index)])
+        at = i64(side.places[index])
         add_position(queue, side.pairs[neighbour], at - vocabulary.widths[neighbour] if is_before else at)
 
 

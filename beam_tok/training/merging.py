@@ -50,7 +50,7 @@ def select_merges(
         keys, counts, floor = _commonest(pairs, min_count, keep)
         if not len(keys) or not wanted:
             return NO_MERGES
-        corpus, positions = lay_out(words)
+        corpus, positions = lay_out(words, most_ids=first + wanted)
         wanted = min(wanted, len(corpus.cells))
         room = keep + 4 * (first + wanted)
         queue = new_queue(keys, counts, positions, floor=floor, room=room)
@@ -59,7 +59,8 @@ def select_merges(
 
         token, stop = first, first + wanted
         vocabulary = _describe(model, stop, max_length)
-        sides = _new_side(longest_list, stop), _new_side(longest_list, stop)
+        places = np.empty(longest_list, np.uint32)
+        sides = _new_side(places, stop), _new_side(places, stop)
         pairs_left = True
         while pairs_left and token < stop:
             if queue.state[PAIRS] + 2 * stop > len(queue.keys):
@@ -82,7 +83,8 @@ def _commonest(pairs: Tables, floor: int, keep: int) -> tuple[np.ndarray, np.nda
         counts = np.concatenate((counts, table.counts))
         floor = raised_floor(counts, floor, keep)
         keys, counts = keys[counts >= floor], counts[counts >= floor]
-    return keys, counts, floor
+    order = np.argsort(-counts)  # The commonest pairs then get the best slots in a map, and lie together in the cache.
+    return keys[order], counts[order], floor
 
 
 def _describe(model: Growing, size: int, max_length: int) -> Vocabulary:
@@ -106,6 +108,6 @@ def _describe(model: Growing, size: int, max_length: int) -> Vocabulary:
     return Vocabulary(widths, lengths.view(np.int64), spellings, shifts, made, *limits)
 
 
-def _new_side(replacements: int, tokens: int) -> Side:
+def _new_side(places: np.ndarray, tokens: int) -> Side:
     by_token = np.zeros((3, tokens + 1), np.int32)
-    return Side(np.empty(replacements, np.int32), by_token[0], np.zeros(tokens, np.int64), *by_token[1:])
+    return Side(places, np.empty(len(places), np.int32), by_token[0], np.zeros(tokens, np.int64), *by_token[1:])

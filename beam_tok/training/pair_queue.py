@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_tok.jit.intrinsics import ix
-from beam_tok.jit.kernels import inlined
-from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_map, put
+from beam_tok.jit.kernels import inlined, kernel
+from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_map, prefetch_pair, put
 
-PAIRS, HEAPED, LISTED, FLOOR = range(4)
+PAIRS, HEAPED, LISTED, FLOOR, SPARE_START, SPARE_END = range(6)
 
 
 class PairQueue(NamedTuple):
@@ -26,7 +26,8 @@ class PairQueue(NamedTuple):
     heap: np.ndarray  # The heap holds pair numbers.
     heap_counts: np.ndarray  # This is each heap entry's count when it was placed. The true count may be lower by now.
     # `state[PAIRS]`, `state[HEAPED]` and `state[LISTED]` are the numbers of pairs, heap entries and positions in use. A
-    # pair whose count is below `state[FLOOR]` is not added.
+    # pair whose count is below `state[FLOOR]` is not added. The positions from `state[SPARE_START]` to
+    # `state[SPARE_END]` held the list of the pair that was merged last, and new lists may use them again.
     state: np.ndarray
 
 
@@ -34,12 +35,10 @@ def new_queue(keys: np.ndarray, counts: np.ndarray, positions: np.ndarray, *, fl
     """A queue of these pairs, with empty position lists and `room` for more."""
     size = len(keys) + room
     all_keys, all_counts, list_starts, list_ends, heap, heap_counts = np.zeros((6, size), np.int64)
-    order = np.lexsort((keys, -counts))  # A sorted array is already a valid heap.
-    all_keys[: len(keys)], all_counts[: len(keys)] = keys, counts
-    heap[: len(keys)], heap_counts[: len(keys)] = order, counts[order]
-    state = np.array([len(keys), len(keys), 0, floor], np.int64)
-    numbers = pair_map(keys, room=size)
-    return PairQueue(numbers, all_keys, all_counts, list_starts, list_ends, positions, heap, heap_counts, state)
+    numbers, state = pair_map(keys[:0], room=size), np.array([0, 0, 0, floor, 0, 0], np.int64)
+    queue = PairQueue(numbers, all_keys, all_counts, list_starts, list_ends, positions, heap, heap_counts, state)
+    _add_each(queue, keys, counts)
+    return queue
 
 
 def raised_floor(counts: np.ndarray, floor: int, keep: int) -> int:
@@ -59,12 +58,21 @@ def pruned(queue: PairQueue, *, keep: int, room: int) -> PairQueue:
     return smaller
 
 
+@kernel
+def _add_each(queue: PairQueue, keys: np.ndarray, counts: np.ndarray) -> None:
+    for pair in range(len(keys)):
+        prefetch_pair(queue.numbers, keys[min(pair + 16, len(keys) - 1)])
+        add_pair(queue, keys[pair], counts[pair], 0)
+
+
 @inlined
 def add_pair(queue: PairQueue, key: int, count: int, occurrences: int) -> int:
     """Add a pair with an empty list that has room for `occurrences`, and return its number."""
     pair = queue.state[PAIRS]
     queue.keys[pair], queue.counts[pair] = key, count
-    queue.list_starts[pair] = queue.list_ends[pair] = queue.state[LISTED]
+    free = SPARE_START if queue.state[SPARE_START] + occurrences <= queue.state[SPARE_END] else LISTED
+    queue.list_starts[pair] = queue.list_ends[pair] = queue.state[free]
+    queue.state[free] += occurrences
     put(queue.numbers, key, pair)
     at = queue.state[HEAPED]
     while at and _beats(queue, count, pair, (at - 1) >> 1):
@@ -74,8 +82,13 @@ def add_pair(queue: PairQueue, key: int, count: int, occurrences: int) -> int:
     queue.heap[at], queue.heap_counts[at] = pair, count
     queue.state[PAIRS] += 1
     queue.state[HEAPED] += 1
-    queue.state[LISTED] += occurrences
     return pair
+
+
+@inlined
+def release_list(queue: PairQueue, pair: int) -> None:
+    """Let new lists overwrite this pair's. Its memory is in the cache by now, and fresh memory is slow to touch."""
+    queue.state[SPARE_START], queue.state[SPARE_END] = queue.list_starts[pair], queue.list_ends[pair]
 
 
 @inlined
