@@ -12,6 +12,8 @@ from beam_tok.tables.word_table import BUCKETS, WordCounter, WordTable
 
 Finish = Callable[[WordTable], WordTable] | None
 _PARTITION_STEP = 8  # The number of partitions is a multiple of this, so that workers get equal numbers of them.
+# Long words, such as Thai phrases, seldom come again. Holding more bytes of them costs more than summing them later.
+_MOST_LONG_WORDS = 32 << 20
 
 
 class PartialCounts:
@@ -20,7 +22,7 @@ class PartialCounts:
 
     @property
     def is_full(self) -> bool:
-        return self.counter.size > self._limit
+        return self.counter.size > self._limit or self.counter.size_of_long_words > _MOST_LONG_WORDS
 
     def drain(self) -> Iterator[Parcel]:
         return pack(self.counter.drain(), self._spill)

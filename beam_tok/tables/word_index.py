@@ -46,11 +46,13 @@ class WordIndex:
     """Owns the arrays, and grows them between kernel calls."""
 
     def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
         long_words = np.empty(PADDING, np.uint8)
         self.arrays = IndexArrays(_empty_slots(256), long_words, np.zeros(2, np.int64), _empty_slots(GROUP))
+
+    def clear(self) -> None:
+        """The arrays are kept, because the table is likely to grow as large again."""
+        self.arrays.slots.fill(0)
+        self.arrays.used.fill(0)
 
     def __len__(self) -> int:
         return int(self.arrays.used[0])
@@ -58,7 +60,11 @@ class WordIndex:
     @property
     def size(self) -> int:
         """The bytes in use. Each word counts as two slots, because the table is kept at most half full."""
-        return 16 * _SLOT * len(self) + int(self.arrays.used[1])
+        return 16 * _SLOT * len(self) + self.size_of_long_words
+
+    @property
+    def size_of_long_words(self) -> int:
+        return int(self.arrays.used[1])
 
     def steps(self, words: Spans) -> Iterator[tuple[int, int]]:
         """Yield ranges of `words`. Before each range, grow the table so that all the words in it can be added."""

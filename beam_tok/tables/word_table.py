@@ -42,6 +42,10 @@ class WordCounter:
     def size(self) -> int:
         return self._index.size
 
+    @property
+    def size_of_long_words(self) -> int:
+        return self._index.size_of_long_words
+
     def add(self, words: Spans, weights: np.ndarray | int = 1) -> None:
         """Add non-empty words, with a weight for each or one for all."""
         weights = np.require(weights, np.int64, ["C", "W"]).reshape(-1)
