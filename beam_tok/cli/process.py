@@ -82,6 +82,8 @@ def _shorten_start_up(args: list[str]) -> None:
     """
     gc.set_threshold(1_000_000)  # Importing Beam and Numba makes many objects and almost no garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The idle threads of OpenBLAS would spin and waste CPU.
+    # Arrow's usual allocator holds on to about 60 MB for each thread, and touching that much fresh memory takes time.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if not any("://" in arg or arg.startswith(("--runner", "--analyser")) for arg in args):
         sys.meta_path.insert(0, _UnusedModuleBlocker())
 
