@@ -33,14 +33,19 @@ class _QuickCache(FunctionCache):
             return self._load_overload(signature, context)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, nogil: bool = True) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     # Numba names its cache files after the function, and does not notice edits to other files that the function uses.
     function.__qualname__ += f"_{source_digest(function.__module__)}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # If no cache folder is writable, each process compiles for itself.
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
+
+
+def brief_kernel(function: Function) -> Function:
+    """Compile a kernel that keeps the GIL, because it is usually done before another thread could make use of it."""
+    return kernel(function, nogil=False)
 
 
 def inlined(function: Function) -> Function:

@@ -71,7 +71,7 @@ class _LibraryDecoder:
     def __init__(self, model: LibraryModel, hidden: set[int]) -> None:
         self._model, self._hidden = model, hidden
 
-    def decode(self, ids: "array[int]") -> str:
+    def __call__(self, ids: "array[int]") -> str:
         if max(ids, default=0) >= self._model.size:
             raise OverflowError
         shown = [index for index in ids if index not in self._hidden]

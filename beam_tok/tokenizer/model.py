@@ -14,9 +14,8 @@ UNK = 0  # This is the unknown token's id in every model that we train.
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 
-class Decoder(Protocol):
-    def decode(self, ids: "array[int]") -> str:
-        """The text of the ids. Raises OverflowError for an id beyond the vocabulary."""
+# A decoder gives the text of the ids. It raises OverflowError for an id beyond the vocabulary.
+Decoder = Callable[["array[int]"], str]
 
 
 class Model(Protocol):

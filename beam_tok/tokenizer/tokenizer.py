@@ -28,6 +28,8 @@ from beam_tok.tokenizer.stream_decoder import StreamDecoder
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_NO_IDS = array("I")
+
 
 class Tokenizer:
     """A tokenizer, ours or someone else's. It can be pickled, and shared between threads.
@@ -145,7 +147,8 @@ class Tokenizer:
         """The text of `ids`. <UNK> is always shown; other special tokens only with `keep_special`."""
         if type(ids) is list:
             try:
-                return self._decoders[keep_special].decode(array("I", ids))
+                (packed := _NO_IDS[:]).fromlist(ids)  # This is faster than `array("I", ids)`.
+                return self._decoders[keep_special](packed)
             except (OverflowError, TypeError):
                 pass  # The slower check below names the cause.
         ids = np.asarray(ids)
@@ -156,7 +159,7 @@ class Tokenizer:
         if ids.min() < 0 or ids.max() >= self.vocab_size:
             stray = ids.min() if ids.min() < 0 else ids.max()
             raise BeamTokError(f"id {stray} is not in this vocabulary of {self.vocab_size:,}")
-        return self._decoders[keep_special].decode(array("I", ids.astype(np.uint32).tobytes()))
+        return self._decoders[keep_special](array("I", ids.astype(np.uint32).tobytes()))
 
     def decode_stream(self, *, keep_special: bool = False) -> StreamDecoder:
         """A decoder that takes one id at a time, and never breaks a character."""

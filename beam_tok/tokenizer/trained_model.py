@@ -15,7 +15,7 @@ from beam_tok.text.analysers import Analyser, require_installed
 from beam_tok.text.pattern import read_pattern
 from beam_tok.text.texts import Texts
 from beam_tok.tokenizer.added_token_encoder import with_added_tokens
-from beam_tok.tokenizer.decoder import TableDecoder
+from beam_tok.tokenizer.decoder import table_decoder
 from beam_tok.tokenizer.encoder import Encoder
 from beam_tok.tokenizer.model import FORMAT_VERSION, OWN_FILE, UNK, Decoder, Model, to_json_bytes
 
@@ -57,7 +57,7 @@ class TrainedModel(Model):
         if not keep_special:
             first_hidden = UNK + self.has_unknowns  # <UNK> stands for lost text, so it is shown.
             spellings[first_hidden : len(self.specials)] = [b""] * (len(self.specials) - first_hidden)
-        return TableDecoder(Texts.from_bytes(spellings))
+        return table_decoder(Texts.from_bytes(spellings))
 
     def files(self) -> dict[str, bytes]:
         shared = {

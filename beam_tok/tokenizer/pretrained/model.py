@@ -21,7 +21,7 @@ from beam_tok.tokenizer.bpe.encoder import BpeEncoder
 from beam_tok.tokenizer.bpe.engine import Engine, Prefix
 from beam_tok.tokenizer.bpe.short_texts import string_encoder
 from beam_tok.tokenizer.bpe.word_encoder import Tables
-from beam_tok.tokenizer.decoder import TableDecoder
+from beam_tok.tokenizer.decoder import table_decoder
 from beam_tok.tokenizer.encoder import Encoder
 from beam_tok.tokenizer.json_model import JsonModel, fingerprint_of
 from beam_tok.tokenizer.model import Decoder
@@ -95,7 +95,7 @@ class PretrainedModel(JsonModel):
             ]
             ends = ends.copy()
             ends[hidden] = starts[hidden]
-        return TableDecoder(Spans(data, starts, ends).gather(), strip_first_space=self.compiled.strips_first_space)
+        return table_decoder(Spans(data, starts, ends).gather(), strip_first_space=self.compiled.strips_first_space)
 
     def merged_ids(self) -> list[list[int]]:
         tables = self.compiled.engine.tables
