@@ -20,11 +20,13 @@ from beam_tok.transforms._beam.runners import has_master, is_local, is_runner
 from beam_tok.transforms._beam.shipping import send_package
 
 _LIKENESS = 0.87  # A flag that is this much like a known one, by difflib's measure, is taken for a misspelling of it.
+# Local workers are threads. More than this would only wait for the GIL, and each takes a tenth of a second to set up.
+_MOST_LOCAL_WORKERS = 16
 _LOCAL_ENGINE = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 
 def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
-    """A pipeline for flags such as `--runner=FlinkRunner`. With no flags, it runs here on every core.
+    """A pipeline for flags such as `--runner=FlinkRunner`. With no flags, it runs here, on up to 16 cores.
 
     Workers that start in a container are sent this package, unless the flags say how they get it.
     """
@@ -34,7 +36,7 @@ def make_pipeline(args: Sequence[str] = ()) -> beam.Pipeline:
         # DirectRunner would first try to download Prism, with no timeout. FnApiRunner is what it falls back on.
         standard.runner = _LOCAL_ENGINE
         if not any(arg.startswith("--direct_num_workers") for arg in args):
-            direct.direct_num_workers = cores()
+            direct.direct_num_workers = min(cores(), _MOST_LOCAL_WORKERS)
         # FnApiRunner warns that workers in one process cannot run in parallel. Ours can, because they release the GIL.
         logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(_is_not_about_workers)
     pipeline = beam.Pipeline(options=options)
