@@ -1,7 +1,10 @@
 """Promises that the package makes about itself."""
 
 import dataclasses
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from jobs import ROOT, SAMPLE, train_files
@@ -60,3 +63,19 @@ def test_the_kernel_cache_notices_an_edit_to_anything_imported(kernel, edited, t
         (copy / edited).write_text((copy / edited).read_text("utf-8") + "\n", "utf-8")
         assert digest() != before
     assert digest() == before
+
+
+def test_a_cached_kernel_for_other_types_is_not_used(tmp_path):
+    (tmp_path / "halves.py").write_text(
+        "from beam_tok.jit.kernels import kernel\n@kernel\ndef half(x): return x[0] / 2"
+    )
+    program = "import halves, numpy as np; print([halves.half(np.array([3], kind)) for kind in ('i4', 'f4')])"
+
+    def run():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
+
+    assert run() == "[1.5, 1.5]\n"
+    first, second = sorted(tmp_path.glob("cache/*/*.nbc"))
+    first.write_bytes(second.read_bytes())
+    assert run() == "[1.5, 1.5]\n"

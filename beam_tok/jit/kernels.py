@@ -30,7 +30,9 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            loaded = self._load_overload(signature, context)
+            # Two processes that compile a kernel for different types at once may both write to the same cache file.
+            return loaded if loaded and loaded.signature.args == tuple(signature) else None
 
 
 def kernel(function: Function, *, nogil: bool = True) -> Function:
