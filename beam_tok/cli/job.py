@@ -96,6 +96,8 @@ class Job:
 
     def temp_folder(self) -> str:
         """A new folder on this machine, which is removed when the job ends."""
+        from beam_tok.temp_folders import TempFolder
+
         self._temp_folders.append(TempFolder())
         return self._temp_folders[-1].path
 
