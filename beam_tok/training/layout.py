@@ -7,7 +7,7 @@ import numpy as np
 from beam_tok.jit.intrinsics import i64, ix
 from beam_tok.jit.kernels import kernel
 from beam_tok.jit.threads import cores, in_threads, share_out
-from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_map
+from beam_tok.tables.pair_map import MISSING, PairMap, get, pair_key, pair_map, prefetch_pair
 from beam_tok.tables.symbol_table import SYMBOL, lengths_of, symbols_of
 from beam_tok.tables.word_table import WordTable
 from beam_tok.training.merge_step import Corpus
@@ -18,6 +18,7 @@ Tables = Callable[[], Iterable[WordTable]]
 
 _LEAST_SHARE = 1 << 16  # Each thread gets at least this many cells.
 _MOST_SHARES = 8
+_AHEAD = 32  # The map of pairs is too large for the CPU's cache, so a pair's slot is prefetched this many cells early.
 
 
 def lay_out(words: Tables, *, most_ids: int) -> tuple[Corpus, np.ndarray]:
@@ -104,6 +105,8 @@ def _list_positions(
 ) -> None:
     """Write each position at its pair's cursor, and advance that. If `positions` is empty, only the cursors change."""
     for at in range(first, last):
+        ahead = min(at + _AHEAD, last - 1)
+        prefetch_pair(numbers, pair_key(cells[ix(ahead)], cells[ix(ahead + 1)]))
         pair = get(numbers, pair_key(cells[ix(at)], cells[ix(at + 1)]))
         if pair != MISSING:
             if len(positions):
