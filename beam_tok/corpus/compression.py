@@ -3,15 +3,10 @@
 import bz2
 import io
 import lzma
-import sys
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from typing import Any, BinaryIO
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # The keys are file suffixes.
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}

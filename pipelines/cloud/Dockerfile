@@ -5,7 +5,7 @@
 # The kernels are compiled for x86-64, so --platform matters on an Arm machine such as a Mac.
 # The launching machine must have the same versions of Python and Beam.
 ARG BEAM=2.79.0
-ARG PYTHON=3.11
+ARG PYTHON=3.14
 # Only the launcher needs this. Set it to Google's python3-template-launcher-base image.
 ARG LAUNCHER_BASE=scratch
 
