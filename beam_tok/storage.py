@@ -74,7 +74,7 @@ def describe(path: str) -> File | None:
             return store.describe(path) if bucket_and_key(path)[1] else None
     try:
         status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     # The time is ctime, because tools such as `cp -p` restore a changed file's mtime, but none can restore its ctime.
     # On Windows, ctime is when the file was created, so there the two are combined.
@@ -211,7 +211,7 @@ def read(path: str) -> bytes | None:
                 return store.get(path)
         with open(path, "rb") as file:
             return file.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 

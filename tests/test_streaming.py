@@ -107,7 +107,7 @@ def test_watch(tokenizer, tokenizer_folder, tmp_path):
     def holds(*expected):
         try:
             return sorted(tokenizer.decode(row["token_ids"]) for row in rows_of(out)) == list(expected)
-        except (OSError, ValueError):  # not there yet, or a part was replaced just now
+        except OSError, ValueError:  # not there yet, or a part was replaced just now
             return False
 
     def watching():

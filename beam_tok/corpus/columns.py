@@ -55,7 +55,7 @@ def to_array(values: list[Any]) -> pa.Array | None:
         return None
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return None
 
 

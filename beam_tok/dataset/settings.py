@@ -103,7 +103,7 @@ def read_settings(dataset: str) -> Settings | None:
         return Settings.from_json(content)
     except BeamTokError:
         raise
-    except (LookupError, TypeError, ValueError, OSError, pa.ArrowException):
+    except LookupError, TypeError, ValueError, OSError, pa.ArrowException:
         raise DamagedSettings(f"{path} is damaged: {REPAIR}") from None
 
 

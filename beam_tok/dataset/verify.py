@@ -143,5 +143,5 @@ def shards_in_manifest(dataset: str) -> list[dict[str, Any]] | None:
     try:
         shards = storage.read_json(f"{dataset}/{ledger.MANIFEST_FILE}")["shards"]
         return [{"source": str(s["source"]), "files": list(filter(ledger.PartName.parse, s["files"]))} for s in shards]
-    except (BeamTokError, LookupError, TypeError):
+    except BeamTokError, LookupError, TypeError:
         return None

@@ -45,7 +45,7 @@ def in_processes(
                     raise value
                 else:
                     running.remove(connection)
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         raise OSError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         for process in processes.values():

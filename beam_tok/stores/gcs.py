@@ -50,7 +50,7 @@ class _Gcs(Store):
             # A raw download is not unpacked on the way, even if the object is marked as gzip.
             settings = {"raw_download": True, "checksum": None, "if_generation_match": int(file.version)}
             return self._blob(file.path).download_as_bytes(start=start, end=stop - 1, **settings)
-        except (exceptions.PreconditionFailed, exceptions.RequestRangeNotSatisfiable):
+        except exceptions.PreconditionFailed, exceptions.RequestRangeNotSatisfiable:
             raise ChangedWhileRead from None
 
     def put(self, path: str, data: IO[bytes], size: int, *, replace: bool) -> str | None:

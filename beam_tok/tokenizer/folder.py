@@ -157,7 +157,7 @@ def _naming_damage(path: str) -> Any:
 def _is_tokenizer_file(file: storage.File, keys: tuple[str, ...]) -> bool:
     try:
         content = json.loads(storage.read(file.path) or b"") if file.size < _LARGEST_FILE else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return isinstance(content, dict) and (not content or any(key in content for key in keys))
 

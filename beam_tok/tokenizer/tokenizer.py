@@ -149,7 +149,7 @@ class Tokenizer:
             try:
                 (packed := _NO_IDS[:]).fromlist(ids)  # This is faster than `array("I", ids)`.
                 return self._decoders[keep_special](packed)
-            except (OverflowError, TypeError):
+            except OverflowError, TypeError:
                 pass  # The slower check below names the cause.
         ids = np.asarray(ids)
         if not ids.size:

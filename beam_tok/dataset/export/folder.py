@@ -54,5 +54,5 @@ def _listed_files(folder: str) -> set[str]:
     try:
         require_format(path, index["format_version"], FORMAT_VERSION)
         return {name for split in index["splits"].values() for name in split["files"] if _FILE_NAME.fullmatch(name)}
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         raise BeamTokError(f"{path} is damaged: choose an empty folder") from None

@@ -57,7 +57,7 @@ class _ShortTextEncoder:
     def encode_string(self, text: str) -> list[int]:
         try:
             data = str.encode(text)
-        except (TypeError, UnicodeEncodeError):
+        except TypeError, UnicodeEncodeError:
             data = utf8(text)  # This raises a clearer error. It is too slow a call to make for every text.
         if self._has_prefix and data and not text.startswith(self._spaces):
             data = b" " + data

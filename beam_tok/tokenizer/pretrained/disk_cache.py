@@ -33,7 +33,7 @@ def read(key: str, classes: list[type]) -> Any:
     try:
         with np.load(path := _folder() / f"{key}.npz") as arrays:  # The zip format checks each array's CRC.
             value = rebuild(json.loads(arrays["layout"].tobytes()))
-    except (OSError, ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile):
+    except OSError, ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile:
         return None
     with contextlib.suppress(OSError):
         path.touch()  # The entries that were used longest ago are the first to go.

@@ -26,7 +26,7 @@ def row_name(column: str) -> str:
 def fields_of(rows: beam.PCollection) -> Fields:
     try:
         fields = dict(schemas.named_fields_from_element_type(rows.element_type))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return {}  # The collection has no schema.
     for name, hint in getattr(rows.element_type, "__annotations__", {}).items():
         if isinstance(hint, UnionType):  # Beam reads `int | None` as Any, but it understands `Union[int, None]`.
@@ -41,7 +41,7 @@ def arrow_types(fields: Fields) -> dict[str, pa.DataType | None]:
         try:
             schema = schemas.named_fields_to_schema([(name, kind)])
             types[name] = arrow_type_compatibility.arrow_schema_from_beam_schema(schema).types[0]
-        except (TypeError, ValueError, NotImplementedError):
+        except TypeError, ValueError, NotImplementedError:
             types[name] = None
     return types
 
@@ -77,7 +77,7 @@ def as_dict(element: Any) -> dict[str, Any]:
 def value_of(element: Any, name: str) -> Any:
     try:
         return element[name] if isinstance(element, dict) else getattr(element, name)
-    except (KeyError, AttributeError):
+    except KeyError, AttributeError:
         if row_name(name) in as_dict(element):
             return as_dict(element)[row_name(name)]
         found = f"the fields {', '.join(as_dict(element))}" if as_dict(element) else f"type {type(element).__name__}"

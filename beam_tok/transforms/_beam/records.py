@@ -166,7 +166,7 @@ def _split_by_file(batch: Batch, shards: dict[str, Shard], reading: ReadOptions,
 def _as_strings(texts: list[Any]) -> pa.Array | None:
     try:
         strings = pa.array(texts, pa.string())
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         return None
     return None if strings.null_count else strings
 
