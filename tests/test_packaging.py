@@ -1,5 +1,6 @@
 """Installed as users install it, and run from outside the checkout."""
 
+import inspect
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 from conftest import provided
 from jobs import ROOT, SAMPLE, cli, rows_of, sample_texts
 
+import beam_tok
 from beam_tok import __version__
 
 
@@ -34,3 +36,11 @@ def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path):
 def test_shell_completion():
     asking = {"_BEAM_TOK_COMPLETE": "bash_complete", "COMP_WORDS": "beam-tok train --byte-f", "COMP_CWORD": "2"}
     assert cli(env=asking).stdout.split() == ["plain,--byte-fallback"]
+
+
+def test_public_signatures_can_be_inspected():
+    """`beam.Map` inspects a function, which fails if an annotation names a module that has not been imported."""
+    public = {name: getattr(beam_tok, name) for name in beam_tok.__all__ if name != "BeamTokError"}
+    public |= {name: value for name, value in inspect.getmembers(beam_tok.Tokenizer, callable) if name[0] != "_"}
+    signatures = {name: inspect.signature(value) for name, value in public.items()}
+    assert "texts" in signatures["encode_arrow"].parameters

@@ -1,7 +1,5 @@
 """`beam-tok encode`."""
 
-from __future__ import annotations
-
 import time
 from typing import TYPE_CHECKING, Any
 

@@ -44,7 +44,7 @@ def run(**given: Any) -> int:
     return job.finish()
 
 
-def _reuse_tokenizer(job: Job, folder: str) -> "beam_tok.Tokenizer":
+def _reuse_tokenizer(job: Job, folder: str) -> beam_tok.Tokenizer:
     """Load the tokenizer that an earlier run trained.
 
     Raise an error if this run asks for different training options.

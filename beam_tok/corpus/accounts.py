@@ -22,7 +22,7 @@ class Account(NamedTuple):
     reading: ReadOptions
 
     @staticmethod
-    def of(batch: Batch) -> "Account":
+    def of(batch: Batch) -> Account:
         """Take a batch's account. If its file is damaged, raise an error at once, because the job is bound to fail."""
         reading = batch.reading if batch.shard and batch.reading else ReadOptions(max_reject_rate=0)
         account = Account(

@@ -51,7 +51,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.records)
 
-    def without_rows(self) -> "Batch":
+    def without_rows(self) -> Batch:
         """A copy with no rows.
 
         It keeps the batch's *account*: its receipt, rejects and counts of unknown characters.

@@ -81,7 +81,7 @@ class FieldPicker:
         self.text_fields: set[str] = set()  # These have been found in some record.
 
     @staticmethod
-    def of(text_fields: Iterable[str], id_field: str, kept: Iterable[str]) -> "FieldPicker":
+    def of(text_fields: Iterable[str], id_field: str, kept: Iterable[str]) -> FieldPicker:
         others: dict[str, str | None] = {name: name for name in kept if name != "text"}
         return FieldPicker({name: name for name in text_fields}, {"id": id_field} | others)
 

@@ -35,7 +35,7 @@ class Receipt(NamedTuple):
     opening: str = ""
     text_fields: frozenset[str] = frozenset()  # Each of these text fields is in at least one record.
 
-    def then(self, later: "Receipt") -> "Receipt":
+    def then(self, later: Receipt) -> Receipt:
         """Add a later receipt to this one.
 
         Counts are summed and digests appended, and sets joined; a string keeps its first non-empty value.

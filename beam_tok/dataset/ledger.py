@@ -35,7 +35,7 @@ class PartName(NamedTuple):
     kind: str  # This is "parquet" for rows, and "jsonl" for rejects.
 
     @staticmethod
-    def parse(name: str) -> "PartName | None":
+    def parse(name: str) -> PartName | None:
         if not (match := _PART_NAME.fullmatch(name)):
             return None
         numbers = {field: int(match[field] or 0) for field in ("number", "of", "generation")}

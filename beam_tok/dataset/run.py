@@ -66,7 +66,7 @@ class Run:
         *,
         encode_all: bool = False,
         dry_run: bool = False,
-    ) -> "Run":
+    ) -> Run:
         """Check the dataset, finish what killed runs left, and plan. No row is added or removed yet."""
         settings = self.check(wanted)
         # An option that matches the dataset's settings need not apply to this run's files. For example, today's files

@@ -38,14 +38,14 @@ class Settings(NamedTuple):
     format_version: int = FORMAT_VERSION
 
     @staticmethod
-    def of(batch: Batch) -> "Settings":
+    def of(batch: Batch) -> Settings:
         assert batch.token_settings is not None
         kept = pa.schema(field for field in batch.records.schema if field.name not in TOKEN_COLUMNS)
         reading: dict[str, Any] = {name: getattr(batch.reading, name, None) for name in READING}
         return Settings(**batch.token_settings._asdict(), kept=kept, **reading)
 
     @staticmethod
-    def from_json(content: dict[str, Any]) -> "Settings":
+    def from_json(content: dict[str, Any]) -> Settings:
         if content["format_version"] == 1:
             content = content | {"bos": None, "eos": UNRECORDED if content["eos"] else None}
             content |= {"specials": "text", "generation": 0}
@@ -87,7 +87,7 @@ class Settings(NamedTuple):
                     "match it, choose another folder, or pass `overwrite`"
                 )
 
-    def completed_by(self, other: "Settings") -> "Settings":
+    def completed_by(self, other: Settings) -> Settings:
         """These settings, with any value that is not yet recorded taken from `other`."""
         reading = {name: getattr(self, name) or getattr(other, name) for name in READING}
         return self._replace(eos=other.eos if self.eos == UNRECORDED else self.eos, **reading)

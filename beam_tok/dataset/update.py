@@ -36,7 +36,7 @@ class Update:
         max_unk_rate: float | None = None,
         watching: bool = False,
         **reading: Any,
-    ) -> "Update":
+    ) -> Update:
         folder, max_unk_rate = storage.canonical(dataset), check_rate("max_unk_rate", max_unk_rate)
         run = Run(
             dataset=folder, staging=new_staging(folder), overwrite=overwrite, prune=prune, max_unk_rate=max_unk_rate

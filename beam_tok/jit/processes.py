@@ -15,9 +15,7 @@ Work = Callable[[Iterator[Any]], Iterable[Any]]
 _RESULT, _PROGRESS, _ERROR, _DONE = range(4)
 
 
-def in_processes(
-    work: Work, items: list[Any], *, workers: int, prepare: Callable[[], None]
-) -> Generator[Any, None, None]:
+def in_processes(work: Work, items: list[Any], *, workers: int, prepare: Callable[[], None]) -> Generator[Any]:
     """Call `work` in new processes, as `threads.share_out` does, and yield whatever it yields as that arrives.
 
     Each process first calls `prepare`. Like `work` and the items, it must pickle. No process outlives this one.

@@ -25,11 +25,11 @@ class Recipe(NamedTuple):
     trainer: Trainer
 
     @staticmethod
-    def from_nothing(options: TrainOptions, pattern: str) -> "Recipe":
+    def from_nothing(options: TrainOptions, pattern: str) -> Recipe:
         return Recipe(options, TextRules.of(options, pattern), trainer_for(first_stage(options), pattern))
 
     @staticmethod
-    def from_base(options: TrainOptions, base: Tokenizer, for_workers: Tokenizer) -> "Recipe":
+    def from_base(options: TrainOptions, base: Tokenizer, for_workers: Tokenizer) -> Recipe:
         """`for_workers` is the base in the form in which it travels."""
         rules, add = text_rules(base, options), options.add or 0
         require_between("add", add, 1, MAX_VOCAB_SIZE - base.vocab_size)

@@ -43,7 +43,7 @@ class Inspection:
     by_input: dict[str, tuple[int, str]] = field(default_factory=dict)  # This has one sample of each input file.
 
     @staticmethod
-    def empty(tokenizers: int) -> "Inspection":
+    def empty(tokenizers: int) -> Inspection:
         return Inspection(np.zeros((tokenizers, len(SCRIPTS), 4), np.int64))
 
     def add_texts(self, texts: Texts, encoders: list[Encoder]) -> None:
@@ -79,7 +79,7 @@ class Inspection:
         if source not in self.by_input or ranks[row] < self.by_input[source][0]:
             self.by_input[source] = int(ranks[row]), texts.select(np.array([row])).joined()[:_SAMPLE_LENGTH]
 
-    def add(self, other: "Inspection") -> None:
+    def add(self, other: Inspection) -> None:
         self.counts += other.counts
         for source, sample in other.by_input.items():
             self.by_input[source] = min(sample, self.by_input.get(source, sample))

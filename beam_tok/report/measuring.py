@@ -20,12 +20,12 @@ class Measurements(NamedTuple):
     inspection: Inspection
 
     @staticmethod
-    def empty(tokenizers: list[Tokenizer]) -> "Measurements":
+    def empty(tokenizers: list[Tokenizer]) -> Measurements:
         return Measurements(
             [Usage(np.zeros(t.vocab_size, np.int64)) for t in tokenizers], Inspection.empty(len(tokenizers))
         )
 
-    def add(self, other: "Measurements") -> None:
+    def add(self, other: Measurements) -> None:
         for usage, more in zip(self.usages, other.usages, strict=True):
             usage.add(more)
         self.inspection.add(other.inspection)

@@ -34,7 +34,7 @@ class Usage:
             self.by_source[rows["source"][0].as_py()] += (len(rows), *(column.sum() for column in columns))
             self._add_unknown(batch.unknown)
 
-    def add(self, other: "Usage") -> None:
+    def add(self, other: Usage) -> None:
         self.uses += other.uses
         self.lengths += other.lengths
         for source, counts in other.by_source.items():

@@ -26,7 +26,7 @@ class Parcel:
         self.store, self.rows, self.first, self.last, self.size = store, rows, first, last, size
 
     @staticmethod
-    def of(table: WordTable, spill: str | None) -> "Parcel":
+    def of(table: WordTable, spill: str | None) -> Parcel:
         (data, offsets), rows = table.words, len(table.counts)
         columns = [column.data for column in (table.counts, table.hashes, offsets, data[: offsets[-1]])]
         size = sum(column.nbytes for column in columns)
@@ -47,7 +47,7 @@ class Parcel:
         self._fill(data[:-PADDING], 20 * self.rows + 4 + int(offsets[0]))
         return WordTable(Texts(data, offsets - offsets[0]), counts, hashes)
 
-    def split(self, partitions: int) -> Iterator[tuple[int, "Parcel"]]:
+    def split(self, partitions: int) -> Iterator[tuple[int, Parcel]]:
         """Yield each partition's number and its rows.
 
         A table is sorted by bucket, so a partition's rows are adjacent.

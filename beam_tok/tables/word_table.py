@@ -22,7 +22,7 @@ class WordTable(NamedTuple):
     # These are int64 hashes of the words as first counted. A row keeps its hash when its word is turned into ids.
     hashes: np.ndarray
 
-    def select(self, rows: np.ndarray) -> "WordTable":
+    def select(self, rows: np.ndarray) -> WordTable:
         return WordTable(self.words.select(rows), self.counts[rows], self.hashes[rows])
 
     def to_dict(self) -> dict[str, int]:

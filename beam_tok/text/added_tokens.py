@@ -39,7 +39,7 @@ class Segments(NamedTuple):
     firsts: np.ndarray
 
     @staticmethod
-    def whole(texts: Texts) -> "Segments":
+    def whole(texts: Texts) -> Segments:
         return Segments(texts, np.full(texts.number, TEXT, np.int32), np.arange(texts.number + 1, dtype=np.uint32))
 
 
@@ -54,7 +54,7 @@ class TokenFinder(NamedTuple):
     shortest: int
 
     @staticmethod
-    def of(tokens: Sequence[AddedToken], *, parse_specials: bool = True) -> "TokenFinder":
+    def of(tokens: Sequence[AddedToken], *, parse_specials: bool = True) -> TokenFinder:
         """Without `parse_specials`, a special token stays text, and no shorter token is found inside it."""
         edges: dict[tuple[int, int], int] = {}
         ends = {}

@@ -39,7 +39,7 @@ class Ahead(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    body: "Node"
+    body: Node
     least: int
     most: int | None
 
@@ -47,7 +47,7 @@ class Repeat(NamedTuple):
 class Choice(NamedTuple):
     """Each option is a sequence of nodes. The first option that matches wins."""
 
-    options: tuple[tuple["Node", ...], ...]
+    options: tuple[tuple[Node, ...], ...]
 
 
 Node = OneOf | Ahead | Repeat | Choice

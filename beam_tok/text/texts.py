@@ -1,7 +1,5 @@
 """Many byte strings in one buffer: the form in which records, words and clusters reach kernels."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -12,7 +12,7 @@ from beam_tok.text.scanner_tables import scanner_for
 from beam_tok.text.texts import Texts
 
 
-def split_in_turn(splitters: Sequence["Scanner | WordSplitter"], texts: Texts) -> tuple[Texts, np.ndarray]:
+def split_in_turn(splitters: Sequence[Scanner | WordSplitter], texts: Texts) -> tuple[Texts, np.ndarray]:
     """Let each splitter split the pieces that the one before has made."""
     words, firsts = splitters[0].split(texts)
     for splitter in splitters[1:]:

@@ -19,7 +19,7 @@ def table_decoder(spellings: Texts, *, strip_first_space: bool = False) -> Decod
     table = offsets.tobytes() + spellings.data[: spellings.size].tobytes() + bytes(_BURST)
     spell = typed_for(_spell, table, array("I"), bytearray())
 
-    def decode(ids: "array[int]") -> str:
+    def decode(ids: array[int]) -> str:
         size = spell(table, ids, text := bytearray(room := 16 * len(ids) + 2 * _BURST))
         if size + _BURST > room:
             spell(table, ids, text := bytearray(size + _BURST))
@@ -31,7 +31,7 @@ def table_decoder(spellings: Texts, *, strip_first_space: bool = False) -> Decod
 
 
 @brief_kernel
-def _spell(table: bytes, ids: "array[int]", text: bytearray) -> int:
+def _spell(table: bytes, ids: array[int], text: bytearray) -> int:
     """Write as much of the text as there is room for. Return its whole size, or -1 if an id is out of range."""
     size, tokens = 0, (load_eight(table, 0) & 0xFFFFFFFF) // 4 - 1
     for index in range(len(ids)):

@@ -21,7 +21,7 @@ class Encoded(NamedTuple):
     offsets: np.ndarray  # These are uint32.
     texts: Texts  # These are the texts after normalising.
 
-    def wrapped(self, bos: int | None, eos: int | None) -> "Encoded":
+    def wrapped(self, bos: int | None, eos: int | None) -> Encoded:
         """With `bos` before each text's ids and `eos` after them, where those are given."""
         added = (bos is not None) + (eos is not None)
         if not added:

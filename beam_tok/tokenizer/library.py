@@ -28,7 +28,7 @@ class LibraryModel(JsonModel):
     reason: str  # Why our own engine does not run this tokenizer.
 
     @staticmethod
-    def of(data: bytes, content: dict[str, Any], config: dict[str, Any], reason: str) -> "LibraryModel":
+    def of(data: bytes, content: dict[str, Any], config: dict[str, Any], reason: str) -> LibraryModel:
         """Load a tokenizer.json with the library, or raise ValueError. `reason` says why our engine cannot run it."""
         require_extra(f"this tokenizer ({reason})", "tokenizers", "hf")
         model = LibraryModel(zlib.compress(data, 1), config, fingerprint_of(content), reason)
@@ -71,7 +71,7 @@ class _LibraryDecoder:
     def __init__(self, model: LibraryModel, hidden: set[int]) -> None:
         self._model, self._hidden = model, hidden
 
-    def __call__(self, ids: "array[int]") -> str:
+    def __call__(self, ids: array[int]) -> str:
         if max(ids, default=0) >= self._model.size:
             raise OverflowError
         shown = [index for index in ids if index not in self._hidden]

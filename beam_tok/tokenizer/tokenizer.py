@@ -45,7 +45,7 @@ class Tokenizer:
         self._local = _ThreadState()
 
     @classmethod
-    def load(cls, path: storage.PathLike, *, analysers: Iterable[Analyser] = ()) -> "Tokenizer":
+    def load(cls, path: storage.PathLike, *, analysers: Iterable[Analyser] = ()) -> Tokenizer:
         """Load a folder, a tokenizer.json or a hub name. If it encodes with your own analysers, pass them too."""
         return cls(*folder.load(os.fspath(path), analysers))
 
@@ -110,7 +110,7 @@ class Tokenizer:
 
     def encode_arrow(
         self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, specials: Specials = "text"
-    ) -> "pa.ChunkedArray":
+    ) -> "pa.ChunkedArray":  # noqa: UP037 - `beam.Map` evaluates annotations, and `pa` is not imported until the call.
         """Like `encode_batch`, but the result is an Arrow column of list<int32>, with no Python object for each id."""
         import pyarrow as pa
 

@@ -31,7 +31,7 @@ class TextRules(NamedTuple):
     prefix: Prefix = Prefix()
 
     @staticmethod
-    def of(options: CountOptions, pattern: str) -> "TextRules":
+    def of(options: CountOptions, pattern: str) -> TextRules:
         """The rules of a tokenizer that is trained from nothing."""
         specials = tuple(AddedToken(index, token) for index, token in enumerate(options.all_special_tokens))
         return TextRules((pattern,), options.normalize, specials)

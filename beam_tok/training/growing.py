@@ -26,10 +26,10 @@ class Growing(ABC):
         """The texts that no merge may make, because other tokens have them."""
 
     @abstractmethod
-    def with_alphabet(self, chars: str) -> "Growing": ...
+    def with_alphabet(self, chars: str) -> Growing: ...
 
     @abstractmethod
-    def extended(self, merges: np.ndarray) -> "Growing": ...
+    def extended(self, merges: np.ndarray) -> Growing: ...
 
     @abstractmethod
     def to_symbols(self, table: WordTable) -> WordTable:
@@ -57,10 +57,10 @@ class GrowingModel(Growing):
     def forbidden(self) -> Collection[str]:
         return self.model.reserved
 
-    def with_alphabet(self, chars: str) -> "GrowingModel":
+    def with_alphabet(self, chars: str) -> GrowingModel:
         return GrowingModel(replace(self.model, alphabet=chars))
 
-    def extended(self, merges: np.ndarray) -> "GrowingModel":
+    def extended(self, merges: np.ndarray) -> GrowingModel:
         return GrowingModel(self.model.extended(merges)) if len(merges) else self
 
     def to_symbols(self, table: WordTable) -> WordTable:

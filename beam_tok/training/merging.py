@@ -23,10 +23,10 @@ class Merges(NamedTuple):
     counts: np.ndarray
     replacements: np.ndarray  # This is less than the count where a pair overlaps itself, as in `aaa`.
 
-    def first(self, number: int) -> "Merges":
+    def first(self, number: int) -> Merges:
         return Merges(self.pairs[:number], self.counts[:number], self.replacements[:number])
 
-    def then(self, later: "Merges") -> "Merges":
+    def then(self, later: Merges) -> Merges:
         return Merges(*(np.concatenate(columns) for columns in zip(self, later, strict=True)))
 
 

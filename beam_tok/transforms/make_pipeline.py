@@ -66,7 +66,7 @@ class _FlagRecorder:
 
     add_value_provider_argument = add_argument
 
-    def add_argument_group(self, *_args: Any, **_settings: Any) -> "_FlagRecorder":
+    def add_argument_group(self, *_args: Any, **_settings: Any) -> _FlagRecorder:
         return self
 
     add_mutually_exclusive_group = add_argument_group

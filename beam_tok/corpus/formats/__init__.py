@@ -3,8 +3,6 @@
 The modules are imported only when a file needs them, so that `--help` is instant.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, cast

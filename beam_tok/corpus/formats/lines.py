@@ -50,7 +50,7 @@ class Lines(NamedTuple):
     def positions(self) -> np.ndarray:
         return self.edges[:-1].astype(np.int64) + self.offset
 
-    def part(self, first: int, last: int) -> "Lines":
+    def part(self, first: int, last: int) -> Lines:
         return self._replace(edges=self.edges[first : last + 1])
 
     def to_arrow(self) -> pa.Array:

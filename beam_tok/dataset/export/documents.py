@@ -21,15 +21,15 @@ class Documents(NamedTuple):
     ids: np.ndarray  # These are all the documents' ids end to end, as uint16 if they fit and else as int32.
 
     @staticmethod
-    def joined(parts: Iterable["Documents"]) -> "Documents":
+    def joined(parts: Iterable[Documents]) -> Documents:
         return Documents(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: np.ndarray) -> "Documents":
+    def take(self, rows: np.ndarray) -> Documents:
         edges = offsets_of(self.lengths.astype(np.int64) * self.ids.itemsize)
         gathered = Spans(self.ids.view(np.uint8), edges[rows], edges[rows + 1]).gather()
         return Documents(self.keys[rows], self.lengths[rows], gathered.data[: gathered.size].view(self.ids.dtype))
 
-    def cut(self, edges: np.ndarray) -> list["Documents"]:
+    def cut(self, edges: np.ndarray) -> list[Documents]:
         """Cut before each of these documents, without copying."""
         ids = np.split(self.ids, offsets_of(self.lengths)[edges])
         return list(map(Documents, np.split(self.keys, edges), np.split(self.lengths, edges), ids))

@@ -1,7 +1,5 @@
 """Our BPE model in Hugging Face's format, from which other libraries give the same ids as we do."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

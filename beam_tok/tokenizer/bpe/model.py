@@ -96,7 +96,7 @@ class BpeModel(TrainedModel):
         written, merges = self.ids_of_pieces(), enumerate(self.merges.tolist(), self.first_merged)
         return [written[left] + written[right] for piece, (left, right) in merges if piece not in self.passing]
 
-    def extended(self, merges: np.ndarray) -> "BpeModel":
+    def extended(self, merges: np.ndarray) -> BpeModel:
         return replace(self, merges=np.concatenate((self.merges, merges), dtype=np.int32))
 
     def text_encoder(self) -> Encoder:
@@ -135,7 +135,7 @@ class BpeModel(TrainedModel):
         }
 
     @staticmethod
-    def from_tokenizer_json(content: dict[str, Any], config: dict[str, Any]) -> "BpeModel":
+    def from_tokenizer_json(content: dict[str, Any], config: dict[str, Any]) -> BpeModel:
         """Raises ValueError, or a look-up error, unless the file is as we write it, apart from harmless settings."""
         model = BpeModel(**hf_format.model_fields(content, config))
         model.check()

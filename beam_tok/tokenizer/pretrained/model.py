@@ -46,13 +46,13 @@ class PretrainedModel(JsonModel):
     file_hash: str
 
     @staticmethod
-    def if_compiled(data: bytes, config: dict[str, Any]) -> "PretrainedModel | None":
+    def if_compiled(data: bytes, config: dict[str, Any]) -> PretrainedModel | None:
         """The model for this tokenizer.json, if this machine has compiled it before."""
         entry = _find(file_hash := xxhash.xxh3_128_hexdigest(data))
         return entry and PretrainedModel(entry.packed.tobytes(), config, entry.fingerprint, file_hash)
 
     @staticmethod
-    def of(data: bytes, content: dict[str, Any], config: dict[str, Any]) -> "PretrainedModel":
+    def of(data: bytes, content: dict[str, Any], config: dict[str, Any]) -> PretrainedModel:
         """`content` is `data`, parsed. Raises `Unsupported` for a tokenizer that our engine cannot run exactly."""
         entry = _compile(file_hash := xxhash.xxh3_128_hexdigest(data), content, zlib.compress(data, 1))
         return PretrainedModel(entry.packed.tobytes(), config, entry.fingerprint, file_hash)

@@ -62,14 +62,14 @@ class GrowingBase(Growing):
         """With `scripts`, no token of ASCII alone is made. So ASCII text keeps the base's ids."""
         return [not (self.scripts and piece.replace("▁", " ").isascii()) for piece in self.pieces]
 
-    def with_alphabet(self, chars: str) -> "GrowingBase":
+    def with_alphabet(self, chars: str) -> GrowingBase:
         """Add the characters that the base lacks. An ASCII one that it spells as a byte, such as "\\n", stays so."""
         old = read_base_vocabulary(self.base).vocabulary.pieces
         known = {*old.texts[: old.first_merged], *self.forbidden}
         lacking = (c for c in chars if c not in known and not c.isascii() and _learnt_from(self.scripts)[ord(c)])
         return self if old.is_byte_level else replace(self, new_chars="".join(lacking))
 
-    def extended(self, merges: np.ndarray) -> "GrowingBase":
+    def extended(self, merges: np.ndarray) -> GrowingBase:
         return replace(self, merges=np.concatenate((self.merges, merges), dtype=np.int32)) if len(merges) else self
 
     def to_symbols(self, table: WordTable) -> WordTable:
