@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
-from typing import IO, Any, BinaryIO, TypeVar
+from typing import IO, Any, BinaryIO
 
 import xxhash
 
@@ -22,8 +22,6 @@ from beam_tok.stores.store import File as File
 from beam_tok.stores.store import bucket_and_key
 
 PathLike = str | os.PathLike[str]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _IS_WINDOWS = os.name == "nt"
 _LARGEST_UPLOAD_IN_MEMORY = 32 << 20
 
@@ -278,7 +276,7 @@ def remove(paths: Iterable[str]) -> None:
             os.remove(path)
 
 
-def map_requests(function: Callable[[Item], Result], items: Iterable[Item], *, near: str) -> list[Result]:
+def map_requests[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], *, near: str) -> list[Result]:
     """Like `map`, but in many threads if the path `near` is on an object store, so that the requests overlap."""
     if not is_remote(near):
         return list(map(function, items))

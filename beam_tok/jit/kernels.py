@@ -9,14 +9,13 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import xxhash
 from numba.core import entrypoints
 from numba.core.caching import FunctionCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"from (beam_tok[\w.]*) import (\([^)]*\)|.*)")
@@ -35,7 +34,7 @@ class _QuickCache(FunctionCache):
             return loaded if loaded and loaded.signature.args == tuple(signature) else None
 
 
-def kernel(function: Function, *, nogil: bool = True) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, *, nogil: bool = True) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     # Numba names its cache files after the function, and does not notice edits to other files that the function uses.
     function.__qualname__ += f"_{source_digest(function.__module__)}"
@@ -45,12 +44,12 @@ def kernel(function: Function, *, nogil: bool = True) -> Function:
     return cast(Function, compiled)
 
 
-def brief_kernel(function: Function) -> Function:
+def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that keeps the GIL, because it is usually done before another thread could make use of it."""
     return kernel(function, nogil=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
@@ -60,7 +59,7 @@ def skip_extensions() -> None:
     entrypoints._already_initialized = True
 
 
-def typed_for(compiled: Function, *examples: Any) -> Function:
+def typed_for[Function: Callable[..., Any]](compiled: Function, *examples: Any) -> Function:
     """Compile a kernel for the types of `examples`, and return an entry point that does not check its arguments' types.
 
     Numba's usual check takes longer than encoding a short text.

@@ -7,16 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from queue import SimpleQueue
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
+def in_threads[Result](function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
     """Like `map`, but in `workers` threads. The default is one thread for each core."""
     if workers == 1:
         return list(map(function, *arguments))
@@ -24,7 +22,7 @@ def in_threads(function: Callable[..., Result], *arguments: Iterable[Any], worke
         return list(pool.map(function, *arguments))
 
 
-def share_out(work: Callable[[Iterator[Any]], Result], items: Iterable[Any], *, workers: int) -> list[Result]:
+def share_out[Result](work: Callable[[Iterator[Any]], Result], items: Iterable[Any], *, workers: int) -> list[Result]:
     """Call `work` in up to `workers` threads. Each call gets an iterator, and each item goes to just one of them.
 
     No item may be None. Once a call fails, the others get no more items. The items are made in the calling thread,
@@ -77,7 +75,7 @@ def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(wait, cancel_futures=True)
 
 
-def one_ahead(items: Iterator[Result]) -> Iterator[Result]:
+def one_ahead[Result](items: Iterator[Result]) -> Iterator[Result]:
     """Yield the items, computing the next one in another thread while the caller uses this one. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
