@@ -91,14 +91,14 @@ def shapes() -> None:
     for name, corpus in corpora.items():
         costs = [run("train", *corpus, output=TOKENIZER), run("encode", *corpus, "-t", TOKENIZER)]
         base = base or costs
-        row(name, *map(against, costs, base))
+        row(name, *map(against, costs, base, strict=True))
     for size in ("128000", "256000"):
         costs = [run("train", plain, "--vocab-size", size, output=TOKENIZER), run("encode", plain, "-t", TOKENIZER)]
-        row(f"a vocabulary of {int(size):,}", *map(against, costs, base))
+        row(f"a vocabulary of {int(size):,}", *map(against, costs, base, strict=True))
 
     large = saved("large-gzip", lambda: lines_of(texts) * 19, 1, "jsonl.gz")
     costs = [run("train", large, output=TOKENIZER), run("encode", large, "-t", TOKENIZER)]
-    row("one gzip file, 19 times the text", *map(against, costs, base))
+    row("one gzip file, 19 times the text", *map(against, costs, base, strict=True))
 
 
 def as_table(texts: list[str], separator: str) -> bytes:
@@ -148,7 +148,7 @@ def formats() -> None:
         costs += [run("encode", corpus, "--text-field", field, "-t", TOKENIZER) for corpus in (small, large)]
         large.unlink()
         base = base or costs
-        row(name, *map(against, costs, base))
+        row(name, *map(against, costs, base, strict=True))
 
 
 def against(cost: Cost, base: Cost) -> str:
@@ -178,19 +178,22 @@ def commands() -> None:
     base = [run("train", plain, output=TOKENIZER), run("encode", plain, "-t", TOKENIZER)]
     table("job", "against `train`", "against `encode`")
     row("`train`, `encode`", *base)
-    row("`count`, `report`", *map(against, [run("count", plain), run("report", plain, "-t", TOKENIZER)], base))
+    row(
+        "`count`, `report`",
+        *map(against, [run("count", plain), run("report", plain, "-t", TOKENIZER)], base, strict=True),
+    )
     choices = ["--model units", "--model word", "--model ngram", "--byte-fallback", "--byte-level", "--phrases 0.25"]
     choices.append(f"--base {PRETRAINED / 'llama3'} --add 16000")
     for choice in [*choices, *(f"--analyser {name} --sample 0.1" for name in ("thai", "korean"))]:
         costs = [run("train", plain, *choice.split(), output=TOKENIZER), run("encode", plain, "-t", TOKENIZER)]
-        row(f"`{choice.replace(f'{PRETRAINED}/', '')}`", *map(against, costs, base))
+        row(f"`{choice.replace(f'{PRETRAINED}/', '')}`", *map(against, costs, base, strict=True))
     parse: Command = [plain, "--specials", "parse"]
     costs = [run("train", *parse, output=TOKENIZER), run("encode", *parse, "-t", TOKENIZER)]
-    row("`--specials parse`", *map(against, costs, base))
+    row("`--specials parse`", *map(against, costs, base, strict=True))
     row("`verify`", "", against(measure([*BEAM_TOK, "verify", OUTPUT], WORK / "nothing"), base[1]))
     beam = "--runner=DirectRunner"
     costs = [run("train", plain, beam, output=TOKENIZER), run("encode", plain, "-t", TOKENIZER, beam)]
-    row(f"`{beam}`", *map(against, costs, base))
+    row(f"`{beam}`", *map(against, costs, base, strict=True))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Receipt(NamedTuple):
 
         Counts are summed and digests appended, and sets joined; a string keeps its first non-empty value.
         """
-        return Receipt(*map(_add, self, later))
+        return Receipt(*map(_add, self, later, strict=True))
 
 
 def sum_receipts(receipts: Iterable[Receipt]) -> Receipt:

@@ -17,7 +17,7 @@ def cores() -> int:
 def in_threads[Result](function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
     """Like `map`, but in `workers` threads. The default is one thread for each core."""
     if workers == 1:
-        return list(map(function, *arguments))
+        return list(map(function, *arguments, strict=False))
     with _pool(workers or cores()) as pool:
         return list(pool.map(function, *arguments))
 

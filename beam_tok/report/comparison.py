@@ -36,7 +36,7 @@ def compare(base: Tokenizer, extended: Tokenizer, sample: Sample) -> dict[str, A
     before, after = (characters / tokens).round(3).tolist()
     return {
         "records": len(texts),
-        "records_changed": sum(map(list.__ne__, base.encode_batch(texts), extended.encode_batch(texts))),
+        "records_changed": sum(map(list.__ne__, base.encode_batch(texts), extended.encode_batch(texts), strict=True)),
         "scripts": [
             {"script": SCRIPTS[n], "characters": int(characters[0, n]), "before": before[n], "after": after[n]}
             for n in np.argsort(-characters[0], kind="stable")

@@ -15,7 +15,7 @@ BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 
 # A decoder gives the text of the ids. It raises OverflowError for an id beyond the vocabulary.
-Decoder = Callable[["array[int]"], str]
+Decoder = Callable[[array[int]], str]
 
 
 class Model(Protocol):

@@ -32,7 +32,7 @@ class Documents(NamedTuple):
     def cut(self, edges: np.ndarray) -> list[Documents]:
         """Cut before each of these documents, without copying."""
         ids = np.split(self.ids, offsets_of(self.lengths)[edges])
-        return list(map(Documents, np.split(self.keys, edges), np.split(self.lengths, edges), ids))
+        return list(map(Documents, np.split(self.keys, edges), np.split(self.lengths, edges), ids, strict=True))
 
 
 class Piece(NamedTuple):
