@@ -16,7 +16,6 @@ import xxhash
 from numba.core import entrypoints
 from numba.core.caching import FunctionCache
 
-
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"from (beam_tok[\w.]*) import (\([^)]*\)|.*)")
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

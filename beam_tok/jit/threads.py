@@ -11,7 +11,7 @@ from typing import Any
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def in_threads[Result](function: Callable[..., Result], *arguments: Iterable[Any], workers: int = 0) -> list[Result]:
