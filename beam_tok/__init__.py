@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from beam_tok.transforms.write_counts import WriteCounts as WriteCounts
     from beam_tok.transforms.write_tokens import WriteTokens as WriteTokens
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 
 # Names load on first use, so that `Tokenizer` does not import Beam and `--help` imports nothing.
 _HOMES = {
