@@ -31,6 +31,7 @@ class RoughRunner(PipelineRunner, PipelineVisitor):
     def __init__(self, seed, largest_element=80 << 20):
         self.rng, self.largest_element = random.Random(seed), largest_element
         self.elements, self.early_panes, self.stale_copies = {}, defaultdict(list), []
+        self.bundles_run = []
 
     def run_pipeline(self, pipeline, options):
         pipeline.visit(self)
@@ -92,6 +93,7 @@ class RoughRunner(PipelineRunner, PipelineVisitor):
                 copies = [pool.submit(self.run_bundle, step, bundle) for _ in range(self.rng.randint(1, 2))]
             for tag, elements in [copy.result() for copy in copies][-1].items():
                 outputs[tag] += elements
+            self.bundles_run.append((step, bundle))
             if self.rng.random() < 0.6:
                 self.stale_copies.append(lambda bundle=bundle: self.run_bundle(step, bundle))
         self.rng.shuffle(self.stale_copies)

@@ -1,5 +1,7 @@
 """No row is lost or doubled when steps are repeated, run at once, finish late or are bundled differently."""
 
+import contextlib
+
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -8,7 +10,8 @@ from random_text import phrases
 from rough_runner import RoughRunner
 from test_streaming import texts_by_window
 
-from beam_tok import Encode, ExportTokens, ReadCorpus, TrainBpe, UpdateDataset, WriteTokens
+from beam_tok import BeamTokError, Encode, ExportTokens, ReadCorpus, TrainBpe, UpdateDataset, WriteTokens
+from beam_tok.dataset.run import _claim
 from beam_tok.dataset.verify import verify_dataset
 
 pytestmark = pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
@@ -69,6 +72,27 @@ def test_a_users_step_in_between(seed, overwrite, tokenizer_folder, tmp_path):
         rows = pipeline | ReadCorpus(corpus) | beam.Filter(lambda row: row.id) | Encode(tokenizer_folder)
         _ = rows | WriteTokens(tmp_path / "rough", overwrite=overwrite)
     check(tmp_path / "rough", tmp_path / "local")
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("writer", ["UpdateDataset", "WriteTokens", "WriteTokens after a Filter"])
+def test_no_late_step_takes_success_away(seed, writer, overwrite, tokenizer_folder, tmp_path):
+    corpus, out = tmp_path / "in", tmp_path / "out"
+    write_jsonl(corpus / "a.jsonl", [{"text": "one"}, {"text": "two"}])
+    with rough(seed) as pipeline:
+        if writer == "UpdateDataset":
+            _ = pipeline | UpdateDataset(corpus, tokenizer_folder, out, overwrite=overwrite)
+        else:
+            records = pipeline | ReadCorpus(corpus)
+            records = records | beam.Filter(lambda row: row.id) if "Filter" in writer else records
+            _ = records | Encode(tokenizer_folder) | WriteTokens(out, overwrite=overwrite)
+    write_jsonl(corpus / "b.jsonl", [{"text": "three"}])  # A late plan finds this file, but its job has ended.
+    rows = rows_of(out)
+    for step, bundle in pipeline.runner.bundles_run:
+        _claim.cache_clear()  # A late step may be in a process that has claimed nothing yet.
+        with contextlib.suppress(BeamTokError, OSError):
+            pipeline.runner.run_bundle(step, bundle)
+        assert (out / "_SUCCESS").exists() and rows_of(out) == rows, step.full_label
 
 
 def test_a_pane_that_is_fired_again_with_more_records(seed, tokenizer, tmp_path):

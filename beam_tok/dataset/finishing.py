@@ -47,7 +47,7 @@ def finish_run(run: Run, outcomes: Iterable[Outcome]) -> Manifest:
         manifest = make_manifest(
             dataset, tokenizer, whole, written=written, problems=problems, plan=plan, max_unk_rate=run.max_unk_rate
         )
-        write_verdict(dataset, manifest, success=not problems)
+        write_verdict(dataset, run.staging, manifest, success=not problems)
         # If another run has changed a marker since it was read, the verdict may be out of date.
         if ledger.list_markers(dataset) == contents.listed:
             marker_cache.save(f"{dataset}/{ledger.MARKERS}", contents.listed)
@@ -75,15 +75,14 @@ def find_problems(dataset: str, settings: Settings | None, contents: Contents) -
     return problems
 
 
-def write_verdict(dataset: str, manifest: Manifest, *, success: bool) -> None:
+def write_verdict(dataset: str, staging: str, manifest: Manifest, *, success: bool) -> None:
     storage.write_json(f"{dataset}/{ledger.MANIFEST_FILE}", manifest)
     if not success:
         ledger.withdraw_success(dataset)
         return
     for folder in (f"{dataset}/{ledger.MARKERS}", f"{dataset}/{ledger.REJECTED}", dataset):
         storage.flush_folder(folder)
-    # The file is not empty, because some of Beam's file systems cannot write an empty one.
-    storage.write(f"{dataset}/{ledger.SUCCESS_FILE}", b"\n")
+    ledger.write_success(dataset, staging)
 
 
 def _has_begun(run: Run) -> bool:

@@ -172,6 +172,16 @@ def read_contents(dataset: str) -> Contents:
     return contents
 
 
+def write_success(dataset: str, staging: str) -> None:
+    """Mark the dataset as whole. The file names the run that did so, by the name of that run's staging folder."""
+    storage.write(f"{dataset}/{SUCCESS_FILE}", f"{storage.name_of(staging)}\n".encode())
+
+
+def has_succeeded(dataset: str, staging: str) -> bool:
+    """Whether the run with this staging folder wrote the present `_SUCCESS`."""
+    return (storage.read(f"{dataset}/{SUCCESS_FILE}") or b"").strip() == storage.name_of(staging).encode()
+
+
 def withdraw_success(dataset: str) -> None:
     storage.remove([f"{dataset}/{SUCCESS_FILE}"])
 

@@ -56,13 +56,12 @@ def require_generation(dataset: str, generation: int) -> None:
 
 def remove_generations_before(dataset: str, generation: int) -> None:
     """Remove the parts and markers of older generations. Call this only after the settings name `generation`."""
-    ledger.withdraw_success(dataset)
     markers = [(file.path, own) for file in ledger.list_markers(dataset) if (own := ledger.identify_marker(file.path))]
     old = [(path, _read_if_sound(dataset, *own)) for path, own in markers if own[1] < generation]
     storage.remove(f"{dataset}/{path}" for _, marker in old if marker for path in marker.staged.values())
-    storage.remove(
-        f"{dataset}/{name}" for name in ledger.list_parts(dataset) if part_name(name).generation < generation
-    )
+    if parts := [name for name in ledger.list_parts(dataset) if part_name(name).generation < generation]:
+        ledger.withdraw_success(dataset)
+    storage.remove(f"{dataset}/{name}" for name in parts)
     storage.remove(path for path, _ in old)
 
 

@@ -61,7 +61,7 @@ def repair_dataset(dataset: str) -> Repairs:
     manifest = make_manifest(
         dataset, settings.tokenizer, whole, written=set(), problems=problems, plan=plan, max_unk_rate=None
     )
-    write_verdict(dataset, manifest, success=had_success and not problems)
+    write_verdict(dataset, staging, manifest, success=had_success and not problems)
     return Repairs(rebuilt, len(old), set_aside)
 
 

@@ -82,11 +82,11 @@ class Run:
             contents = (publishing.read_current if dry_run else publishing.recover)(self.dataset, generation)
         problems = publishing.ledger_problems(self.dataset, contents)
         plan = Plan() if problems else make_plan(contents, listing, reading, encode_all=encode_all)
-        # A run with nothing to do leaves `_SUCCESS` alone. It may be a stale copy of a step whose job has ended.
         is_idle = plan.changes_nothing and not (
             problems or encode_all or self.overwrite or (self.prune and plan.absent)
         )
-        if not (dry_run or is_idle):
+        # A runner may repeat this step after its job has ended, and then nothing would write `_SUCCESS` again.
+        if not (dry_run or is_idle or ledger.has_succeeded(self.dataset, self.staging)):
             ledger.withdraw_success(self.dataset)
         if problems:
             raise BeamTokError(problems[0])

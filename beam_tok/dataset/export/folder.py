@@ -44,7 +44,7 @@ def publish(folder: str, index: dict[str, Any], staged: dict[str, StagedFile]) -
             if not (moved := storage.describe(f"{folder}/{name}")) or moved.size != file.size:
                 raise
     storage.flush_folder(folder)
-    storage.write(success, b"\n")
+    storage.write(success, b"\n")  # Some of Beam's file systems cannot write an empty file.
 
 
 def _listed_files(folder: str) -> set[str]:
