@@ -70,16 +70,16 @@ def by_duckdb_1_4(folder):
 
 
 def by_spark_3_5(folder):
-    return by_spark(folder, "BEAM_TOK_PYSPARK_3")
+    return by_spark(folder, "BEAM_TOK_PYSPARK_3", JAVA_HOME=provided("BEAM_TOK_JAVA_17", "the folder of Java 17"))
 
 
-def by_spark(folder, variable="BEAM_TOK_PYSPARK"):
+def by_spark(folder, variable="BEAM_TOK_PYSPARK", **settings):
     program = (
         "import sys; from pyspark.sql import SparkSession;"
         "spark = SparkSession.builder.master('local[1]').config('spark.ui.enabled', 'false').getOrCreate();"
         "print(*spark.read.parquet(sys.argv[1]).toJSON().collect(), sep='\\n')"
     )
-    environment = os.environ | {"PYTHONPATH": provided(variable, "Java, and a folder with pyspark")}
+    environment = os.environ | settings | {"PYTHONPATH": provided(variable, "Java, and a folder with pyspark")}
     environment["SPARK_LOCAL_IP"] = "127.0.0.1"
     lines = subprocess.check_output([sys.executable, "-c", program, folder], env=environment).splitlines()
     return [json.loads(line) for line in lines if line.startswith(b"{")]

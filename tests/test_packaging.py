@@ -13,7 +13,7 @@ from beam_tok import __version__
 
 
 @pytest.mark.parametrize("how", ["a wheel", "git"])
-def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path):
+def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path, monkeypatch):
     newest = provided("BEAM_TOK_NEWEST_PYTHON", "a download, and the newest Python at hand")
     subprocess.run([sys.executable if how == "git" else newest, "-m", "venv", tmp_path / "venv"], check=True)
     python, source = tmp_path / "venv/bin/python", f"git+{ROOT.as_uri()}"
@@ -21,7 +21,9 @@ def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path):
     if how == "a wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
         (source,) = tmp_path.glob("*.whl")
-    subprocess.run([*pip, "install", "--no-compile", source], check=True)
+    # The newest Python may have to compile Beam, which is much quicker unoptimised. No cache must keep such a build.
+    monkeypatch.setenv("CFLAGS", "-O0 -g0")
+    subprocess.run([*pip, "install", "--no-compile", "--no-cache-dir", source], check=True)
 
     (package,) = tmp_path.glob("venv/lib/*/site-packages/beam_tok")
     for module in list(package.rglob("__init__.py")):
