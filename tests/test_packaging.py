@@ -1,11 +1,12 @@
 """Installed as users install it, and run from outside the checkout."""
 
 import inspect
+import os
 import subprocess
 import sys
 
 import pytest
-from conftest import provided
+from conftest import need
 from jobs import ROOT, SAMPLE, cli, rows_of, sample_texts
 
 import beam_tok
@@ -13,17 +14,15 @@ from beam_tok import __version__
 
 
 @pytest.mark.parametrize("how", ["a wheel", "git"])
-def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path, monkeypatch):
-    newest = provided("BEAM_TOK_NEWEST_PYTHON", "a download, and the newest Python at hand")
-    subprocess.run([sys.executable if how == "git" else newest, "-m", "venv", tmp_path / "venv"], check=True)
+def test_an_installed_package_runs_where_it_cannot_write(how, tmp_path):
+    need(os.environ.get("BEAM_TOK_TEST_DOWNLOADS"), "downloads the dependencies; set $BEAM_TOK_TEST_DOWNLOADS")
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     python, source = tmp_path / "venv/bin/python", f"git+{ROOT.as_uri()}"
     pip = [python, "-m", "pip", "--quiet"]
     if how == "a wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
         (source,) = tmp_path.glob("*.whl")
-    # The newest Python may have to compile Beam, which is much quicker unoptimised. No cache must keep such a build.
-    monkeypatch.setenv("CFLAGS", "-O0 -g0")
-    subprocess.run([*pip, "install", "--no-compile", "--no-cache-dir", source], check=True)
+    subprocess.run([*pip, "install", "--no-compile", source], check=True)
 
     (package,) = tmp_path.glob("venv/lib/*/site-packages/beam_tok")
     for module in list(package.rglob("__init__.py")):
