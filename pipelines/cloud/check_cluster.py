@@ -35,12 +35,13 @@ def run(options: list[str], *args: str) -> dict:
 
 
 def results_in(folder: str) -> dict[str, str]:
-    """A checksum of each file, but for the ledger's, which name temp files. `_SUCCESS` names its run, and so need only
-    be there.
+    """A checksum of each file, but for the ledger's, which name temp files.
+
+    The dataset's `_SUCCESS` names its run, so only its presence is compared.
     """
     files = storage.walk(folder, lambda subfolder: not storage.name_of(subfolder).startswith(("_tmp", "_shards")))
     return {
-        file.path[len(folder) + 1 :]: "" if file.path.endswith("/_SUCCESS") else storage.checksum_of(file.path)
+        file.path[len(folder) + 1 :]: "" if file.path.endswith("/tokens/_SUCCESS") else storage.checksum_of(file.path)
         for file in files
     }
 
